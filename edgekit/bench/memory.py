@@ -1,0 +1,46 @@
+"""Peak memory, measured in a process that holds one model and nothing else."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from edgekit.bench.subjects import open_subject
+from edgekit.core.errors import EdgekitError
+from edgekit.loading import runtime_for
+from edgekit.runtime.cuda import Cuda
+from edgekit.synth.generate import example_board
+
+STATUS = Path("/proc/self/status")  # getrusage would report the parent's peak, which a child inherits.
+MIB = 2**20
+
+
+def peak_memory(path: Path, threads: int | None, size: tuple[int, int], batch: int) -> dict[str, float]:
+    """Return `peak_mib`, the process's resident memory, and `gpu_mib` if a GPU ran it. Linux only."""
+    if not STATUS.exists():
+        return {}
+    request = json.dumps([str(path), threads, size, batch])
+    child = subprocess.run([sys.executable, "-m", __name__, request], capture_output=True, text=True)
+    if child.returncode:
+        cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
+        raise EdgekitError(f"measuring the memory of {path} failed ({cause}); --no-memory skips it")
+    return json.loads(child.stdout.splitlines()[-1])
+
+
+def _measure(path: str, threads: int | None, size: tuple[int, int], batch: int) -> dict[str, float]:
+    free_before = Cuda().MemGetInfo()[0] if runtime_for(Path(path)) == "tensorrt" else None
+    subject = open_subject(Path(path), threads)
+    call = subject.workload(example_board(), size, batch).call
+    for _ in range(3):
+        call()
+    found = {"peak_mib": int(re.findall(r"VmHWM:\s*(\d+) kB", STATUS.read_text())[0]) / 1024}
+    if free_before is not None:
+        found["gpu_mib"] = (free_before - Cuda().MemGetInfo()[0]) / MIB
+    elif subject.runner.runtime == "pytorch-cuda":
+        found["gpu_mib"] = sys.modules["torch"].cuda.max_memory_reserved() / MIB
+    return found
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measure(*json.loads(sys.argv[1]))))

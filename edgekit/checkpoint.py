@@ -1,0 +1,94 @@
+"""Building a model by name, and saving and loading it: safetensors weights beside a JSON manifest."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from edgekit.compress.int8 import add_quantizers
+from edgekit.compress.widths import set_widths
+from edgekit.core.errors import EdgekitError, reading, unknown
+from edgekit.core.files import PathLike, read_text, sha256, write_atomically
+from edgekit.core.manifest import Manifest
+from edgekit.nn.detector import Detector, count_parameters
+from edgekit.nn.runner import TorchRunner
+from edgekit.nn.spec import Spec
+from edgekit.runtime.predictor import Predictor
+from edgekit.students import STUDENTS
+from edgekit.teachers import TEACHERS
+from edgekit.train.device import best_device
+from edgekit.train.state import serialise
+
+MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
+MODELS = TEACHERS | STUDENTS
+FAMILIES = {spec.family: type(spec) for spec in MODELS.values()}
+
+
+def spec_named(name: str, kind: str = "model") -> Spec:
+    table = {"model": MODELS, "teacher": TEACHERS, "student": STUDENTS}[kind]
+    if name not in table:
+        raise unknown(kind, name, table)
+    return table[name]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    model: Detector
+    manifest: Manifest
+
+    @property
+    def spec(self) -> Spec:
+        return _spec(self.manifest)
+
+    @property
+    def is_student(self) -> bool:
+        return any(spec.family == self.manifest.architecture.family for spec in STUDENTS.values())
+
+    def copy(self) -> "Checkpoint":
+        return Checkpoint(copy.deepcopy(self.model), self.manifest)
+
+    def blank_input(self, side: int | None = None) -> torch.Tensor:
+        """Return pixels to trace the network with: two images, since batch statistics need more than one."""
+        side = side or self.model.multiple
+        return torch.zeros(2, side, side, self.manifest.preprocessing.planes, dtype=torch.uint8)
+
+    def predictor(self, threads: int | None = None, *, on_cpu: bool = False) -> Predictor:
+        device = torch.device("cpu") if on_cpu else best_device()
+        return Predictor(TorchRunner(copy.deepcopy(self.model), device, threads), self.manifest)
+
+    def save(self, folder: Path) -> "Checkpoint":
+        """Write the manifest last: a folder is a checkpoint once it has one."""
+        weights = serialise(self.model.state_dict())
+        manifest = self.manifest.changed(params=count_parameters(self.model), weights_sha256=sha256(weights))
+        write_atomically(folder / WEIGHTS, weights)
+        write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+        return Checkpoint(self.model, manifest)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Checkpoint":
+        folder = Path(path)
+        if not (folder / MANIFEST).is_file():
+            cause = f"it has no {MANIFEST}" if folder.is_dir() else "it is not a folder"
+            raise EdgekitError(f"{folder} is not a finished checkpoint: {cause}")
+        manifest = Manifest.parse(read_text(folder / MANIFEST), folder / MANIFEST)
+        with reading(folder / WEIGHTS):
+            weights = (folder / WEIGHTS).read_bytes()
+        if sha256(weights) != manifest.weights_sha256:
+            raise EdgekitError(f"{folder / WEIGHTS} is damaged: its hash is not the one in the manifest")
+        with reading(f"{folder / MANIFEST} does not describe its weights", RuntimeError, AttributeError):
+            with torch.random.fork_rng(devices=[]):
+                model = _spec(manifest).build(manifest.preprocessing.planes, len(manifest.classes))
+                set_widths(model, manifest.architecture.widths)
+            if manifest.precision == "int8":
+                add_quantizers(model)
+            model.load_state_dict(safetensors.torch.load(weights))
+        return cls(model.eval(), manifest)
+
+
+def _spec(manifest: Manifest) -> Spec:
+    family = manifest.architecture.family
+    if family not in FAMILIES:
+        raise unknown("model family", family, FAMILIES)
+    return FAMILIES[family].model_validate(manifest.architecture.spec)

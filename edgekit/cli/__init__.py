@@ -1,0 +1,25 @@
+"""The command line: parse, call one function, print."""
+
+import sys
+
+import typer
+
+from edgekit.cli import deploying, training
+from edgekit.core.errors import EdgekitError
+
+app = typer.Typer(
+    help="From labelled circuit-board images to a small, fast, verified detector.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (*training.COMMANDS, *deploying.COMMANDS):
+    app.command("eval" if command is deploying.evaluate else None)(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="edgekit")
+    except (EdgekitError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(getattr(error, "exit_status", EdgekitError.exit_status))

@@ -1,0 +1,32 @@
+"""Arguments that several commands take, and how results are printed."""
+
+import json
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from typer import Argument, Option
+
+T = TypeVar("T")
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder or its annotation file.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint, an ONNX file or an engine.")]
+Json = Annotated[bool, Option("--json", help="Print only JSON.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
+Threads = Annotated[int | None, Option(help="CPU threads; all cores by default.")]
+
+
+def show(result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:
+    print(json.dumps(result, indent=2) if as_json else "\n".join(describe(result)))
+
+
+def table(lines: Sequence[Sequence[object]]) -> list[str]:
+    """Return aligned lines: the first column to the left, the others to the right."""
+    cells = [[f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in line] for line in lines]
+    first, *others = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["  ".join([line[0].ljust(first), *map(str.rjust, line[1:], others)]).rstrip() for line in cells]
+
+
+def suggest(*words: object) -> str:
+    return f"Next: edgekit {shlex.join(map(str, words))}"

@@ -1,0 +1,174 @@
+"""The commands that train."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from edgekit import workflows
+from edgekit.cli.common import Data, Json, Overwrite, show, suggest, table
+
+Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
+Student = Annotated[str, Option(metavar="NAME", help="ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
+Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint.")]
+Tutor = Annotated[Path | None, Option(metavar="CKPT", help="Fine-tune under this; by default under CKPT itself.")]
+
+
+def _shared(
+    minutes: Annotated[float | None, Option(help="Wall-clock time for the whole command.")] = None,
+    steps: Annotated[int | None, Option(help="Training steps, in place of a time.")] = None,
+    seed: int = 0,
+    with_golden: Annotated[bool, Option("--with-golden", help="Also feed each image's golden board.")] = False,
+    mirror: Annotated[bool, Option(help="Train on mirrored views too.")] = True,
+    turn: Annotated[bool, Option(help="Train on quarter turns too.")] = True,
+    pretrained: Annotated[bool, Option(help="Download a teacher's backbone weights.")] = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Only a signature: the options of every command here."""
+
+
+def _trains(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the shared options where a command has `**options`."""
+    own = inspect.signature(command).parameters.values()
+    shared = inspect.signature(_shared).parameters
+    named = [each for each in own if each.kind is not each.VAR_KEYWORD and each.name not in shared]
+    parameters = [*named, *shared.values()]
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
+
+
+@_trains
+def demo(out: Out = Path("runs/demo"), *, json: bool, **options: Any) -> None:
+    """Run the whole chain on generated boards, in under 5 minutes."""
+    show(workflows.demo(out=out, **options), json, lambda report: _describe_run(report, out))
+
+
+@_trains
+def run(
+    data: Data,
+    out: Out,
+    teacher: Annotated[
+        str, Option(metavar="NAME|CKPT", help="A teacher to train, or a trained one.")
+    ] = "effnetv2-fpn-s",
+    student: Student = "ghost-nano",
+    target: Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")] = "cpu",
+    speedup: Annotated[float, Option(help="What pruning divides the FLOPs by.")] = 1.3,
+    tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Train, distil, prune, quantize and export; ship the best and report. 30 minutes by default."""
+    choices = {
+        "teacher": teacher,
+        "student": student,
+        "target": target,
+        "speedup": speedup,
+        "tolerance": tolerance,
+    }
+    show(workflows.run(data, out=out, **choices | options), json, lambda report: _describe_run(report, out))
+
+
+@_trains
+def train(
+    data: Data,
+    model: Annotated[str, Option(metavar="NAME", help="effnetv2-fpn, effnetv2-fpn-s or a student.")],
+    out: Out,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Train a teacher, or a student on its own. 10 minutes by default."""
+    show(workflows.train(data, model=model, out=out, **options), json, lambda done: _describe_stage(done, data))
+
+
+@_trains
+def distill(
+    data: Data,
+    teacher: Annotated[Path, Option(metavar="CKPT", help="The teacher's checkpoint.")],
+    student: Student,
+    out: Out,
+    losses: Annotated[str | None, Option(help="Some of fcd,fdd,cd,score,box; by default the recipe's.")] = None,
+    recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="By default the one for this pair.")] = None,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Train a student under a teacher. 10 minutes by default."""
+    chosen = None if losses is None else [name.strip() for name in losses.split(",")]
+    done = workflows.distill(data, teacher=teacher, student=student, out=out, losses=chosen, recipe=recipe, **options)
+    show(done, json, lambda done: _describe_stage(done, data))
+
+
+@_trains
+def prune(
+    checkpoint: Start,
+    data: Data,
+    speedup: Annotated[float, Option(help="What to divide the FLOPs by.")],
+    out: Out,
+    teacher: Tutor = None,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Remove a student's least useful channels, then fine-tune it. 3 minutes by default."""
+    done = workflows.prune(checkpoint, data, speedup=speedup, out=out, teacher=teacher, **options)
+    show(done, json, lambda done: _describe_stage(done, data))
+
+
+@_trains
+def quantize(
+    checkpoint: Start,
+    data: Data,
+    out: Out,
+    qat: Annotated[bool, Option("--qat", help="Also fine-tune in INT8, for 2 minutes by default.")] = False,
+    teacher: Tutor = None,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Calibrate a student for INT8."""
+    done = workflows.quantize(checkpoint, data, out=out, qat=qat, teacher=teacher, **options)
+    show(done, json, lambda done: _describe_stage(done, data))
+
+
+def _describe_stage(done: dict[str, Any], data: Path) -> Iterator[str]:
+    out, accuracy = done["out"], done["validation"]
+    yield f"{done['model']}, {done['params']:,} parameters, saved in {out}"
+    if "flops_speedup" in done:
+        yield f"{done['flops_speedup']:.2f}× fewer FLOPs"
+    yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f} on validation"
+    if done["is_student"]:
+        yield suggest("export", out, "--format", "onnx", "--out", f"{out}.onnx")
+    else:
+        yield suggest("distill", data, "--teacher", out, "--student", "ghost-nano", "--out", f"{out}-student")
+
+
+def _describe_run(report: dict[str, Any], out: Path) -> Iterator[str]:
+    lines = [
+        [
+            s["name"],
+            s["validation"]["ap50"],
+            s["validation"]["ap"],
+            f"{s['params']:,}",
+            s["gflops"],
+            s["p50_ms"],
+            s["outcome"],
+        ]
+        for s in report["stages"]
+    ]
+    yield from table([["On validation", "AP50", "AP", "Params", "GFLOPs", "ms", ""], *lines])
+    shipped, model = report["shipped"], out / "model.onnx"
+    yield f"\n{model}: AP50 {shipped['accuracy']['ap50']:.3f}, AP {shipped['accuracy']['ap']:.3f} on {shipped['split']}"
+    yield f"Report: {out / 'report.html'}"
+    if report["target"] == "cpu":
+        yield suggest("predict", model, "IMAGE")
+    else:
+        yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target)"
+
+
+COMMANDS = (demo, run, train, distill, prune, quantize)

@@ -1,0 +1,1 @@
+"""Pruning and quantization, as changes to a model."""

@@ -1,0 +1,74 @@
+"""INT8 as a change to a model: weights and activations are rounded, and gradients pass straight through."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
+
+from edgekit.nn.blocks import Add, Concat, Conv, Multiply, Patches, Upsample
+
+# Seven bits: on x86 CPUs without VNNI, sums of two full-range products overflow 16 bits.
+WEIGHT_LIMIT = 63
+SMALLEST_RANGE = 1e-3  # Keeps a dead channel's bias inside int32.
+SIGNED_ZERO = 128
+
+QUANTIZED_OUTPUTS = (Patches, Conv, Add, Concat, Multiply, Upsample, nn.AvgPool2d, nn.Sigmoid, nn.Hardsigmoid)
+
+
+class Quantized(nn.Module):
+    """A layer whose output is rounded to uint8: from zero up, or around 128 if it can be negative."""
+
+    scale: Tensor
+    zero_point: Tensor
+
+    def __init__(self, layer: nn.Module) -> None:
+        super().__init__()
+        self.layer = layer
+        self.rounding = True
+        self.register_buffer("scale", torch.tensor(1 / 255))
+        self.register_buffer("zero_point", torch.tensor(0, dtype=torch.int32))
+
+    def set_range(self, peak: float, signed: bool) -> None:
+        self.scale.fill_(max(peak, SMALLEST_RANGE) / (127 if signed else 255))
+        self.zero_point.fill_(SIGNED_ZERO if signed else 0)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        x = self.layer(*inputs)
+        if not self.rounding:
+            return x
+        return torch.fake_quantize_per_tensor_affine(x, self.scale, self.zero_point, 0, 255)
+
+
+class Int8Conv(nn.Module):
+    """A convolution with its batch norm folded in, and one weight scale per output channel."""
+
+    def __init__(self, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> None:
+        super().__init__()
+        assert norm.running_mean is not None and norm.running_var is not None
+        self.weight, self.bias = fuse_conv_bn_weights(
+            conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+        )
+        self.geometry = {key: getattr(conv, key) for key in ("stride", "padding", "groups")}
+
+    def integers(self) -> tuple[Tensor, Tensor]:
+        """Return the weights as whole numbers, and the (C, 1, 1, 1) scales that they count in."""
+        weight = self.weight.detach()
+        scale = weight.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=SMALLEST_RANGE) / WEIGHT_LIMIT
+        return (weight / scale).round(), scale
+
+    def forward(self, x: Tensor) -> Tensor:
+        integers, scale = self.integers()
+        straight_through = integers * scale + (self.weight - self.weight.detach())
+        return nn.functional.conv2d(x, straight_through, self.bias, **self.geometry)
+
+
+def add_quantizers(model: nn.Module) -> None:
+    """Turn a student into its INT8 form, in place and not yet calibrated.
+
+    The predictors stay in float, so that boxes and scores are never rounded, nor share a scale.
+    """
+    for name, layer in list(model.named_modules()):
+        if isinstance(layer, Conv):
+            layer.set_submodule("conv", Int8Conv(layer.conv, layer.norm))
+            layer.set_submodule("norm", nn.Identity())
+        if isinstance(layer, QUANTIZED_OUTPUTS):
+            model.set_submodule(name, Quantized(layer))

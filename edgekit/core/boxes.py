@@ -1,0 +1,53 @@
+"""Boxes are `x1 y1 x2 y2` in pixels of the original image, everywhere."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Detections:
+    """What a model found in one image, most confident first."""
+
+    boxes: np.ndarray  # (N, 4) float32
+    scores: np.ndarray  # (N,) float32
+    labels: np.ndarray  # (N,) int64, indices into `classes`
+    classes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    @property
+    def names(self) -> list[str]:
+        return [self.classes[label] for label in self.labels]
+
+    def select(self, chosen: np.ndarray) -> "Detections":
+        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen], self.classes)
+
+    def to_json(self) -> list[dict[str, object]]:
+        return [
+            {"box": [round(edge, 2) for edge in box], "score": round(score, 4), "label": name}
+            for box, score, name in zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)
+        ]
+
+
+def sides(boxes: np.ndarray) -> np.ndarray:
+    """Return the (..., 2) widths and heights of (..., 4) boxes."""
+    return boxes[..., 2:] - boxes[..., :2]
+
+
+def area(boxes: np.ndarray) -> np.ndarray:
+    extent = sides(boxes)
+    return extent[..., 0] * extent[..., 1]
+
+
+def clip(boxes: np.ndarray, width: int, height: int) -> np.ndarray:
+    return np.minimum(np.maximum(boxes, 0), np.array([width, height, width, height], boxes.dtype))
+
+
+def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the intersection over union of two (..., 4) arrays that broadcast together."""
+    extent = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(first[..., :2], second[..., :2])
+    np.maximum(extent, 0, out=extent)
+    shared = extent[..., 0] * extent[..., 1]
+    return shared / np.maximum(area(first) + area(second) - shared, 1e-9)

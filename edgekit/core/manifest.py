@@ -1,0 +1,93 @@
+"""What travels with every checkpoint, ONNX file and engine."""
+
+import json
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+
+from edgekit.core.errors import EdgekitError, reading
+
+FORMAT = 1
+ONNX_KEY = "edgekit"
+
+Precision = Literal["fp32", "fp16", "int8"]
+R = TypeVar("R", bound="Record")
+V = TypeVar("V", bound="Versioned")
+
+
+class Record(BaseModel):
+    """Settings that are checked when made and do not change afterwards."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def checked(cls: type[R], **fields: Any) -> R:
+        """Make one from a user's values, with a plain error for a bad one."""
+        with reading("bad option"):
+            return cls(**fields)
+
+
+class Versioned(Record):
+    """A record that is saved, and that every later release must open."""
+
+    format: int = FORMAT
+
+    @classmethod
+    def parse(cls: type[V], text: str, source: object) -> V:
+        with reading(f"{source}: damaged manifest"):
+            fields = json.loads(text)
+            if fields["format"] > FORMAT:
+                raise EdgekitError(
+                    f"{source} has format {fields['format']} and this edgekit reads up to {FORMAT}; upgrade it"
+                )
+            return cls.model_validate(fields)
+
+
+class Architecture(Record):
+    name: str
+    family: str
+    spec: dict[str, Any]  # In full, so that a checkpoint outlives changes to the size tables.
+    widths: dict[str, tuple[PositiveInt, PositiveInt]] = {}  # Channels in and out of each pruned layer.
+
+
+class Preprocessing(Record):
+    channels: Literal[1, 3]
+    golden: bool
+    multiple: PositiveInt  # Of the input's height and width.
+    usual_size: tuple[PositiveInt, PositiveInt]  # Width and height of the training images.
+    largest_size: tuple[PositiveInt, PositiveInt]
+
+    @property
+    def planes(self) -> int:
+        """The channels of the network's input: the image's, then its golden board's."""
+        return self.channels * (1 + self.golden)
+
+
+class Symmetry(Record):
+    """The changes of view under which a label still holds."""
+
+    mirror: bool = True
+    turn: bool = True
+
+
+class Step(Record):
+    """One command in a model's lineage."""
+
+    command: str
+    data: str  # Fingerprint of the training images and labels.
+    details: dict[str, Any] = {}
+
+
+class Manifest(Versioned):
+    architecture: Architecture
+    classes: tuple[str, ...] = Field(min_length=1)
+    preprocessing: Preprocessing
+    symmetry: Symmetry = Symmetry()
+    precision: Precision = "fp32"
+    thresholds: dict[str, float] = {}
+    params: int = 0
+    weights_sha256: str = ""
+    lineage: tuple[Step, ...] = ()
+
+    def changed(self, **fields: Any) -> "Manifest":
+        return self.model_copy(update=fields)

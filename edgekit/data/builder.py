@@ -1,0 +1,99 @@
+"""Where every reader hands over its labels, to be checked in one place."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from edgekit.core.boxes import clip, sides
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import image_size
+from edgekit.data.dataset import Dataset, Sample
+
+SLACK_PIXELS = 1  # Tools disagree on whether pixels count from 0 or 1.
+
+
+class Label(NamedTuple):
+    name: str
+    box: Sequence[float]
+
+
+class Builder:
+    def __init__(self, format: str, root: Path) -> None:
+        self.format = format
+        self.root = root
+        self.classes: list[str] = []
+        self._entries: list[tuple[str, Path, tuple[int, int], list[Label]]] = []
+        self._warnings: dict[str, list[Path]] = defaultdict(list)
+
+    def warn(self, problem: str, path: Path) -> None:
+        self._warnings[problem].append(path)
+
+    def add(
+        self,
+        split: str,
+        image: Path,
+        labels: Sequence[Label],
+        source: Path,
+        *,
+        relative: bool = False,
+        stated_size: tuple[int, int] | None = None,
+    ) -> None:
+        """Add one image with the labels read from `source`.
+
+        relative: the boxes are fractions of the image, not pixels.
+        stated_size: the width and height that the labels were drawn on, where the format records it.
+        """
+        width, height = image_size(image)
+        if stated_size and all(stated_size) and stated_size != (width, height):
+            raise EdgekitError(
+                f"{source}: the labels are for a {stated_size[0]}×{stated_size[1]} image, but {image} is "
+                f"{width}×{height} when upright; it was resized or turned after labelling"
+            )
+        kept = []
+        for name, corners in labels:
+            if not all(map(math.isfinite, corners)):
+                raise EdgekitError(f"{source}: a box of {image.name} is not finite: {list(corners)}")
+            box = np.array(corners) * ((width, height, width, height) if relative else 1.0)
+            if (sides(box) < 0).any():
+                raise EdgekitError(f"{source}: a box of {image.name} has a negative size: {list(corners)}")
+            inside = clip(box, width, height)
+            if not sides(box).all():
+                self.warn("boxes with no area were left out", source)
+                continue
+            if not sides(inside).all():
+                raise EdgekitError(
+                    f"{source}: the box {list(corners)} lies outside {image.name}, which is {width}×{height}"
+                )
+            if np.abs(inside - box).max() > SLACK_PIXELS:
+                self.warn("boxes that reach outside the image were clipped", source)
+            label = Label(name, inside.tolist())
+            if label in kept:
+                self.warn("repeated boxes were counted once", source)
+            else:
+                kept.append(label)
+        self._entries.append((split, image, (width, height), kept))
+
+    def build(self, empty_splits: Sequence[str] = ()) -> Dataset:
+        """Return the dataset. Classes that no reader listed are numbered by name."""
+        if not self._entries:
+            raise EdgekitError(f"{self.root}: no labelled images were found")
+        if len(set(self.classes)) < len(self.classes):
+            raise EdgekitError(f"{self.root}: two classes share a name: {', '.join(self.classes)}")
+        classes = self.classes or sorted({label.name for *_, labels in self._entries for label in labels})
+        splits: dict[str, list[Sample]] = {name: [] for name in empty_splits}
+        for split, image, size, labels in sorted(self._entries, key=lambda entry: entry[1]):
+            boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
+            numbers = np.array([classes.index(label.name) for label in labels], np.int64)
+            splits.setdefault(split, []).append(Sample(image, size, boxes, numbers))
+        ordered = {name: splits[name] for name in ("train", "val", "test") if name in splits}
+        warnings = (f"{problem}: {some_of(paths)}" for problem, paths in self._warnings.items())
+        return Dataset(self.format, self.root, tuple(classes), ordered, tuple(warnings))
+
+
+def some_of(paths: Sequence[Path]) -> str:
+    first, *others = dict.fromkeys(paths)
+    return f"{first} and {len(others)} more" if others else str(first)

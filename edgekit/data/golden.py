@@ -1,0 +1,48 @@
+"""Pairing each image with its golden board: the same board without defects."""
+
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import images_in
+from edgekit.data.dataset import Dataset
+
+
+class GoldenBoards:
+    """One golden image for every board, or a folder of them."""
+
+    def __init__(self, place: Path) -> None:
+        if not place.exists():
+            raise EdgekitError(f"{place}: no such golden image or folder")
+        self.place = place
+        self._by_stem = {path.stem: path for path in images_in(place)} if place.is_dir() else None
+
+    def holds(self, image: Path) -> bool:
+        """Whether an image is itself a golden board, as when both kinds share a folder."""
+        if self._by_stem is None:
+            return image.samefile(self.place)
+        return image.stem.endswith("_temp") and image.parent.samefile(self.place)
+
+    def match(self, image: Path) -> Path:
+        """Return DeepPCB's `_temp` twin, or the file whose stem is the longest prefix of the image's name."""
+        if self._by_stem is None:
+            return self.place
+        twin = image.stem.removesuffix("_test") + "_temp"
+        for stem in (twin, *(image.stem[:end] for end in range(len(image.stem), 0, -1))):
+            if stem in self._by_stem and not self._by_stem[stem].samefile(image):
+                return self._by_stem[stem]
+        raise EdgekitError(f"{image}: no golden board for it in {self.place}")
+
+
+def with_golden(dataset: Dataset) -> Dataset:
+    boards = cache(GoldenBoards)
+
+    def match(image: Path) -> Path:
+        return boards(image.parent if dataset.format == "deeppcb" else dataset.root / "golden").match(image)
+
+    splits = {
+        name: [replace(sample, golden=match(sample.image)) for sample in split]
+        for name, split in dataset.splits.items()
+    }
+    return replace(dataset, splits=splits)

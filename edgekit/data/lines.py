@@ -1,0 +1,11 @@
+"""Text files with one record a line."""
+
+from pathlib import Path
+
+from edgekit.core.files import read_text
+
+
+def numbered_lines(path: Path) -> list[tuple[str, str]]:
+    """Return each line that is not blank, with its place as an error would name it."""
+    lines = enumerate(read_text(path).splitlines(), start=1)
+    return [(f"{path}, line {number}", line.strip()) for number, line in lines if line.strip()]

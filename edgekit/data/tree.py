@@ -1,0 +1,86 @@
+"""Finding a dataset's files, whose recorded paths are often those of another machine."""
+
+import os
+import re
+from collections import defaultdict
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
+
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import IMAGE_SUFFIXES, is_image
+from edgekit.data.dataset import SPLIT_NAMES
+
+DEEPEST = 4
+
+
+def parts_of(recorded: str) -> tuple[str, ...]:
+    """Split a path that was written on any system."""
+    return PureWindowsPath(recorded.strip()).parts
+
+
+def split_named_by(*names: str) -> str | None:
+    """Return the split that the first telling file or folder name points to, as in `instances_val2017`."""
+    words = (word for name in names for word in re.findall("[a-z]+", name.lower()))
+    return next((SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES), None)
+
+
+class Tree:
+    """The files under a dataset's folder, listed once."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    @cached_property
+    def files(self) -> list[Path]:
+        found = []
+        for parent, folders, names in os.walk(self.root, followlinks=True):
+            folder = Path(parent)
+            too_deep = len(folder.parts) - len(self.root.parts) >= DEEPEST
+            folders[:] = [] if too_deep else [name for name in folders if not name.startswith((".", "__"))]
+            found += [folder / name for name in names if not name.startswith(".")]
+        return sorted(found)
+
+    @cached_property
+    def images(self) -> list[Path]:
+        """Every image, apart from the golden boards."""
+        return [path for path in self.files if is_image(path) and path.parent.name != "golden"]
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for image in self.images:
+            index[image.stem].append(image)
+        return index
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.files if path.suffix.lower() in suffixes]
+
+    def split_of(self, path: Path) -> str | None:
+        """Return the split that a file's folders point to."""
+        return split_named_by(*reversed(path.relative_to(self.root).parent.parts))
+
+    def find_image(self, recorded: str, source: Path, split: str | None = None) -> Path | None:
+        """Return the image that the label file `source` calls `recorded`, with or without its extension."""
+        parts = parts_of(recorded) or ("",)
+        name = Path(parts[-1])
+        stem = name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name
+
+        def fit(image: Path) -> tuple[bool, int, bool, int]:
+            same_tail = _common(image.parent.parts[::-1], parts[-2::-1])
+            same_split = split is not None and self.split_of(image) == split
+            return image.name == name.name, same_tail, same_split, _common(image.parts, source.parts)
+
+        ranked = sorted(self._by_stem.get(stem, []), key=fit, reverse=True)
+        if len(ranked) > 1 and fit(ranked[0]) == fit(ranked[1]):
+            raise EdgekitError(f"{source}: {recorded!r} could be {ranked[0]} or {ranked[1]}")
+        return ranked[0] if ranked else None
+
+    def image(self, recorded: str, source: Path, split: str | None = None) -> Path:
+        if found := self.find_image(recorded, source, split):
+            return found
+        raise EdgekitError(f"{source}: its image {recorded!r} is not under {self.root}")
+
+
+def _common(first: tuple[str, ...], second: tuple[str, ...]) -> int:
+    return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))

@@ -1,0 +1,48 @@
+"""Distillation losses. Maps are (B, C, H, W) float32, the student's first."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgekit.nn.losses import overlap, quality_focal
+
+
+def centre_of(features: Tensor) -> Tensor:
+    return features.mean(dim=(2, 3), keepdim=True)
+
+
+def feature_centre(student: Tensor, teacher: Tensor) -> Tensor:
+    """Return the mean squared distance between the maps' average feature vectors."""
+    return F.mse_loss(centre_of(student), centre_of(teacher))
+
+
+def feature_difference(student: Tensor, teacher: Tensor) -> Tensor:
+    """Compare how far each position points from its own map's centre. The widths may differ."""
+    ours, theirs = (F.cosine_similarity(maps, centre_of(maps), dim=1) for maps in (student, teacher))
+    return F.mse_loss(ours, theirs)
+
+
+def channel_kl(student: Tensor, teacher: Tensor, present: Tensor, tau: float) -> Tensor:
+    """Return τ² KL(teacher ‖ student) between each class's logits, softened over positions.
+
+    present: (B, C) bool. The softmax of a class that is absent sums to one too, but says nothing.
+    """
+    ours, theirs = (F.log_softmax(logits[present].flatten(1) / tau, dim=1) for logits in (student, teacher))
+    return tau**2 * F.kl_div(ours, theirs, log_target=True, reduction="sum") / max(len(ours), 1)
+
+
+def soft_scores(logits: Tensor, scores: Tensor) -> Tensor:
+    """Return the focal loss of the student's (B, N, C) logits towards the teacher's scores."""
+    return quality_focal(logits, scores).sum() / scores.amax(dim=-1).square().sum().clamp(min=1)
+
+
+def soft_boxes(student: Tensor, teacher: Tensor, confidence: Tensor) -> Tensor:
+    """Return the GIoU loss between (B, N, 4) boxes, weighted by the teacher's squared (B, N) confidence."""
+    weight = confidence.square()
+    sure = weight > 0.01
+    _, giou = overlap(student[sure], teacher[sure])
+    return (weight[sure] * (1 - giou)).sum() / weight[sure].sum().clamp(min=1)
+
+
+def standardised(features: Tensor) -> Tensor:
+    """Give each channel zero mean and unit variance, so that families with unlike scales can be compared."""
+    return F.batch_norm(features, None, None, training=True)

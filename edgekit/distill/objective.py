@@ -1,0 +1,96 @@
+"""The student's own loss plus what it learns from a teacher's `Knowledge`."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from edgekit.core.errors import EdgekitError
+from edgekit.distill import losses
+from edgekit.distill.pairing import on_levels
+from edgekit.distill.recipe import LossName, Recipe
+from edgekit.nn.assign import Targets
+from edgekit.nn.blocks import by_stride
+from edgekit.nn.detector import Detector, Knowledge
+from edgekit.nn.head import Prediction, flatten, to_boxes
+from edgekit.nn.levels import size_range
+from edgekit.nn.losses import Losses
+from edgekit.train.objective import Objective
+from edgekit.train.views import Batch
+
+FEATURE_LOSSES = {"fcd", "fdd"}
+
+
+class Distillation(Objective):
+    """`pixels` is any input that both models take: their strides and widths are read from it."""
+
+    def __init__(self, student: Detector, teacher: Detector, recipe: Recipe, pixels: Tensor) -> None:
+        super().__init__(student)
+        with torch.no_grad():
+            ours, theirs = student.eval()(pixels), teacher.eval().knowledge(pixels)
+        self.recipe = recipe
+        self.levels: Sequence[int] = list(ours.logits)
+        self.strides: list[int] = []  # Those at which features are compared.
+        if FEATURE_LOSSES & set(recipe.losses):
+            self.strides = sorted(ours.features.keys() & theirs.features.keys())
+            if not self.strides:
+                raise EdgekitError(
+                    f"feature losses need a stride in common, but the teacher has {sorted(theirs.features)} "
+                    f"and the student {sorted(ours.features)}"
+                )
+        widths = {s: (ours.features[s].shape[1], theirs.features[s].shape[1]) for s in self.strides}
+        self.adapters = by_stride({stride: nn.Conv2d(*pair, 1) for stride, pair in widths.items()})
+        # A bound method, so that the teacher is not a submodule: it is neither trained nor saved.
+        self._ask: Callable[[Tensor], Knowledge] = teacher.knowledge
+
+    @torch.no_grad()
+    def prepare(self, batch: Batch) -> Batch:
+        """Return the batch with what the teacher makes of it."""
+        knowledge = self._ask(batch.pixels)
+        knowledge = knowledge._replace(features={s: self._prepared(knowledge.features[s]) for s in self.strides})
+        return batch._replace(knowledge=on_levels(knowledge, self.levels))
+
+    def forward(self, batch: Batch) -> Losses:
+        assert batch.knowledge is not None, "batches must pass through `prepare`"
+        prediction = self.model(batch.pixels)
+        with torch.autocast(batch.pixels.device.type, enabled=False):
+            terms = self.model.criterion(prediction, batch.targets)
+            for name in self.recipe.losses:
+                terms[name] = self.recipe.weights[name] * self._term(name, prediction, batch.knowledge, batch.targets)
+        return terms
+
+    def _prepared(self, features: Tensor) -> Tensor:
+        return losses.standardised(features.float()) if self.recipe.standardise else features.float()
+
+    def _term(self, name: LossName, ours: Prediction, theirs: Knowledge, targets: Targets) -> Tensor:
+        match name:
+            case "fcd":
+                # The adapter is linear, so it can act on the centre in place of every position.
+                centres = {s: losses.centre_of(self._prepared(ours.features[s])) for s in self.strides}
+                terms = [losses.feature_centre(self.adapters[str(s)](centres[s]), theirs.features[s]) for s in centres]
+            case "fdd":
+                features = {s: self._prepared(ours.features[s]) for s in self.strides}
+                terms = [losses.feature_difference(features[s], theirs.features[s]) for s in features]
+            case "cd":
+                present = _present(ours, targets)
+                terms = [
+                    losses.channel_kl(ours.logits[s], theirs.logits[s], present[s], self.recipe.tau)
+                    for s in self.levels
+                ]
+            case "score":
+                terms = [losses.soft_scores(flatten(ours.logits), flatten(theirs.scores))]
+            case "box":
+                boxes = (flatten(to_boxes(side.distances)) for side in (ours, theirs))
+                terms = [losses.soft_boxes(*boxes, flatten(theirs.scores).amax(dim=-1))]
+        return torch.stack(terms).mean()
+
+
+def _present(prediction: Prediction, targets: Targets) -> dict[int, Tensor]:
+    """Return, per level, a (B, classes) mask of the classes with a box of that level's size."""
+    side = (targets.boxes[..., 2:] - targets.boxes[..., :2]).amax(dim=-1, keepdim=True)
+    present = {}
+    for stride, logits in prediction.logits.items():
+        shortest, longest = size_range(stride, list(prediction.logits))
+        of_class = targets.labels[..., None] == torch.arange(logits.shape[1], device=logits.device)
+        present[stride] = (of_class & (side > shortest) & (side <= longest)).any(dim=1)
+    return present

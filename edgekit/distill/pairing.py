@@ -1,0 +1,49 @@
+"""Handing a teacher's detections to a student whose heads sit at other strides."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from edgekit.nn.detector import Knowledge
+from edgekit.nn.head import cell_centres, to_boxes
+from edgekit.nn.levels import size_range
+
+BACKGROUND_LOGIT = -10.0
+
+
+def on_levels(knowledge: Knowledge, levels: Sequence[int]) -> Knowledge:
+    """Move each of the teacher's detections to the student's level for a box of that size.
+
+    Pairing equal strides would not do: a teacher with more levels is silent at stride 8 about a large box,
+    and a student with only that level would learn to miss it.
+    """
+    if list(knowledge.scores) == list(levels):
+        return knowledge
+    boxes = to_boxes(knowledge.distances)
+    cells = {s: torch.cat([boxes[s], knowledge.scores[s], knowledge.logits[s]], dim=1) for s in boxes}
+    moved = Knowledge(knowledge.features, {}, {}, {})
+    for stride in levels:
+        offers = torch.stack([_resampled(level, source, stride) for source, level in cells.items()])
+        box, scores, logits = offers[:, :, :4], *offers[:, :, 4:].chunk(2, dim=2)
+        side = (box[:, :, 2:] - box[:, :, :2]).amax(dim=2, keepdim=True)
+        shortest, longest = size_range(stride, levels)
+        belongs = (side > shortest) & (side <= longest)
+        scores, logits = scores * belongs, logits.where(belongs, BACKGROUND_LOGIT)
+        surest = scores.amax(dim=2, keepdim=True).argmax(dim=0, keepdim=True)
+        box, moved.scores[stride], moved.logits[stride] = (
+            part.take_along_dim(surest, dim=0)[0] for part in (box, scores, logits)
+        )
+        centres = cell_centres(stride, box)
+        moved.distances[stride] = torch.cat([centres - box[:, :2], box[:, 2:] - centres], dim=1)
+    return moved
+
+
+def _resampled(cells: Tensor, source: int, target: int) -> Tensor:
+    """Repeat coarse cells, or keep the most confident of each square of fine ones."""
+    if target <= source:
+        return F.interpolate(cells, scale_factor=source // target)
+    scores, _ = cells[:, 4:].chunk(2, dim=1)
+    _, surest = F.max_pool2d(scores.amax(dim=1, keepdim=True), target // source, return_indices=True)
+    return cells.flatten(2).take_along_dim(surest.flatten(2), dim=2).unflatten(2, surest.shape[2:])

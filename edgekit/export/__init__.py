@@ -1,0 +1,1 @@
+"""ONNX files, TensorRT engines, and the checks that they match their source."""

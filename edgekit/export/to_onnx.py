@@ -1,0 +1,107 @@
+"""A student checkpoint as an ONNX graph, with any batch and image size."""
+
+import copy
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import onnx
+import torch
+from torch import Tensor, nn
+
+from edgekit.checkpoint import Checkpoint
+from edgekit.compress.int8 import Int8Conv, Quantized
+from edgekit.core.errors import EdgekitError
+from edgekit.export.graph import set_manifest
+from edgekit.nn.blocks import Patches
+from edgekit.nn.detector import Decoded
+from edgekit.runtime.runner import INPUT, OUTPUTS
+
+OPSET = 19  # The newest that every supported TensorRT reads, and the first with float16 Q/DQ.
+
+
+def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
+    manifest = checkpoint.manifest
+    if not checkpoint.is_student:
+        raise EdgekitError(f"{manifest.architecture.name} is a teacher; distil it and export the student")
+    network = Decoded(copy.deepcopy(checkpoint.model)).eval()
+    for name, layer in reversed(list(network.named_modules())):
+        if isinstance(layer, Quantized | Int8Conv):
+            network.set_submodule(name, _QdqOutput(layer) if isinstance(layer, Quantized) else _DqConv(layer))
+
+    multiple = manifest.preprocessing.multiple
+    example = torch.zeros(2, 2 * multiple, 3 * multiple, manifest.preprocessing.planes, dtype=torch.uint8)
+    with _quiet():
+        program = torch.onnx.export(
+            network,
+            (example,),
+            input_names=[INPUT],
+            output_names=OUTPUTS,
+            opset_version=OPSET,
+            dynamic_shapes=[dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)],
+            verbose=False,
+        )
+    assert program is not None
+    model = program.model_proto
+    _tidy(model.graph)
+    set_manifest(model, manifest)
+    return model
+
+
+def _tidy(graph: onnx.GraphProto) -> None:
+    """Name the free axes, and drop the stack traces, which hold paths of the exporting machine."""
+    axes = [("batch", "height", "width"), ("batch", "cells"), ("batch", "cells")]
+    for tensor, names in zip([*graph.input, *graph.output], axes, strict=True):
+        for dimension, name in zip(tensor.type.tensor_type.shape.dim, names, strict=False):
+            dimension.dim_param = name
+    graph.ClearField("value_info")
+    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
+        part.ClearField("metadata_props")
+
+
+def _operator(name: str, dtype: torch.dtype, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
+    attributes = {"axis": 0} if scale.ndim else {}
+    return torch.onnx.ops.symbolic(name, (x, scale, zero_point), attributes, dtype=dtype, shape=x.shape, version=OPSET)
+
+
+class _QdqOutput(nn.Module):
+    def __init__(self, source: Quantized) -> None:
+        super().__init__()
+        self.layer = source.layer
+        self.scale = nn.Buffer(source.scale)
+        self.zero_point = nn.Buffer(source.zero_point.to(torch.uint8))
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        if isinstance(self.layer, Patches):
+            integers = self.layer.arrange(*inputs)
+        else:
+            integers = _operator("QuantizeLinear", torch.uint8, self.layer(*inputs), self.scale, self.zero_point)
+        return _operator("DequantizeLinear", torch.float32, integers, self.scale, self.zero_point)
+
+
+class _DqConv(nn.Module):
+    def __init__(self, source: Int8Conv) -> None:
+        super().__init__()
+        integers, scale = source.integers()
+        self.integers = nn.Buffer(integers.to(torch.int8).contiguous())
+        self.scale = nn.Buffer(scale.flatten())
+        self.zero_point = nn.Buffer(torch.zeros(len(scale), dtype=torch.int8))
+        self.bias = source.bias  # In float: TensorRT refuses an int32 bias, and ONNX Runtime converts it itself.
+        self.geometry = source.geometry
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = _operator("DequantizeLinear", torch.float32, self.integers, self.scale, self.zero_point)
+        return nn.functional.conv2d(x, weight, self.bias, **self.geometry)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter warns about its own internals, which users can do nothing about."""
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

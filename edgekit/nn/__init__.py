@@ -1,0 +1,1 @@
+"""Blocks, heads and losses that the models share."""

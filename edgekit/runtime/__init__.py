@@ -1,0 +1,1 @@
+"""Prediction without PyTorch: one path before and after the network, one runner per back end."""

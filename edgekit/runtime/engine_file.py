@@ -1,0 +1,99 @@
+"""An engine on disk: a magic word, a header's length, the JSON header, and then TensorRT's plan."""
+
+import platform
+import struct
+from pathlib import Path
+from types import ModuleType
+from typing import NamedTuple
+
+from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.files import sha256
+from edgekit.core.manifest import Manifest, Precision, Record, Versioned
+from edgekit.runtime.cuda import Gpu
+
+MAGIC = b"EDGEKIT\0"
+PREFIX = struct.Struct("<8sI")
+
+
+class Profile(Record):
+    """The input shapes that an engine accepts. It is tuned for `usual`."""
+
+    smallest: tuple[int, ...]
+    usual: tuple[int, ...]
+    largest: tuple[int, ...]
+
+    def admits(self, shape: tuple[int, ...]) -> bool:
+        limits = zip(self.smallest, shape, self.largest, strict=False)
+        return len(shape) == len(self.usual) and all(low <= side <= high for low, side, high in limits)
+
+
+class Platform(Record):
+    """What an engine is tied to."""
+
+    library: str
+    version: str
+    system: str
+    gpu: str | None = None  # None where TensorRT-RTX built with no GPU, for any that it supports.
+    compute_capability: str | None = None
+
+    @classmethod
+    def of(cls, trt: ModuleType, gpu: Gpu | None) -> "Platform":
+        return cls(
+            library=trt.__name__,
+            version=trt.__version__,
+            system=f"{platform.system()} {platform.machine()}",
+            gpu=gpu.name if gpu else None,
+            compute_capability=gpu.compute_capability if gpu else None,
+        )
+
+    def differences(self, here: "Platform") -> list[str]:
+        return [
+            f"{field.replace('_', ' ')} {built} then, {getattr(here, field) or 'none'} here"
+            for field, built in self
+            if built is not None and built != getattr(here, field)
+        ]
+
+
+class Header(Versioned):
+    manifest: Manifest | None  # None for a foreign model.
+    precision: Precision
+    profile: Profile
+    input_type: str
+    platform: Platform
+    source_sha256: str
+    rebuild: str  # The command that builds it again.
+    verified: bool  # Whether it was run against its source, which takes a GPU.
+    params: int
+    gflops: float  # At the profile's usual shape, for one image.
+    plan_sha256: str
+
+    def own_manifest(self, path: Path) -> Manifest:
+        if self.manifest is None:
+            raise EdgekitError(f"{path} was built from a model that edgekit did not export; only bench takes it")
+        return self.manifest
+
+
+class Engine(NamedTuple):
+    header: Header
+    plan: bytes
+
+    def to_bytes(self) -> bytes:
+        header = self.header.model_dump_json().encode()
+        return PREFIX.pack(MAGIC, len(header)) + header + self.plan
+
+
+def is_engine(path: Path) -> bool:
+    with reading(path), path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC or path.suffix in (".engine", ".plan", ".trt")
+
+
+def read_engine(path: Path) -> Engine:
+    with reading(f"{path} is damaged", struct.error):
+        content = path.read_bytes()
+        if not content.startswith(MAGIC):
+            raise EdgekitError(f"{path} was not built by edgekit; use: edgekit export MODEL.onnx --format tensorrt")
+        start = PREFIX.size + PREFIX.unpack_from(content)[1]
+        engine = Engine(Header.parse(content[PREFIX.size : start].decode(), path), content[start:])
+        if sha256(engine.plan) != engine.header.plan_sha256:
+            raise ValueError("its plan does not match the hash in its header")
+    return engine

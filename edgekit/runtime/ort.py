@@ -1,0 +1,51 @@
+"""The ONNX Runtime back end, on the CPU."""
+
+import os
+
+import numpy as np
+
+from edgekit.core.errors import EdgekitError
+from edgekit.core.manifest import ONNX_KEY, Manifest
+
+# Its telemetry is on by default, and starts before any switch in its API can be reached.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+ERRORS_ONLY = 3
+
+
+class OrtRunner:
+    """Runs any ONNX graph with one input. It is given bytes, so the graph cannot name other files to read."""
+
+    runtime = "onnxruntime"
+
+    def __init__(self, model: bytes, source: object, threads: int | None = None) -> None:
+        onnxruntime.disable_telemetry_events()  # In case the program imported it before edgekit.
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        options.log_severity_level = ERRORS_ONLY
+        # Idle threads would otherwise spin on, taking cores from NMS and from other models.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self.source = source
+        try:
+            self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        except Exception as error:  # Its error types share no base class.
+            raise EdgekitError(f"{source} is not a usable ONNX model: {error}") from error
+        self._input = self.session.get_inputs()[0].name
+
+    @property
+    def manifest(self) -> Manifest:
+        text = self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)
+        if text is None:
+            raise EdgekitError(f"{self.source} was not exported by edgekit: it has no manifest")
+        return Manifest.parse(text, self.source)
+
+    def run(self, pixels: np.ndarray) -> list[np.ndarray]:
+        try:
+            return self.session.run(None, {self._input: pixels})
+        except Exception as error:
+            raise EdgekitError(f"{self.source} failed on an input of shape {pixels.shape}: {error}") from error
+
+    def close(self) -> None:
+        self.session = None

@@ -1,0 +1,82 @@
+"""From an image to its detections, the same way for every back end."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgekit.core.boxes import Detections, clip, sides
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import ImageLike, model_input, pad
+from edgekit.core.manifest import Manifest
+from edgekit.runtime.nms import suppress
+from edgekit.runtime.runner import Runner
+
+DEFAULT_THRESHOLD = 0.3
+
+
+class Predictor:
+    def __init__(self, runner: Runner, manifest: Manifest) -> None:
+        self.runner = runner
+        self.manifest = manifest
+        self.classes = manifest.classes
+        stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
+        self.thresholds = np.array(stored, np.float32)
+
+    def predict(
+        self,
+        image: ImageLike,
+        golden: ImageLike | None = None,
+        *,
+        min_score: float | None = None,
+        limit: int | None = None,
+    ) -> Detections:
+        """Return what is found in a file or a uint8 array (H×W grey or H×W×3 RGB) of any size.
+
+        golden: the same board without defects, for a model that was trained with them.
+        min_score: takes the place of the model's stored thresholds.
+        limit: keep only so many of the most confident detections.
+        """
+        pixels = self.read(image, golden)
+        boxes, scores = self.runner.run(self.batch([pixels]))
+        return self.finish(boxes[0], scores[0], pixels, min_score=min_score, limit=limit)
+
+    def read(self, image: ImageLike, golden: ImageLike | None = None) -> np.ndarray:
+        wanted = self.manifest.preprocessing
+        if wanted.golden and golden is None:
+            raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
+        if golden is not None and not wanted.golden:
+            raise EdgekitError("this model was trained without golden boards, so it cannot use one")
+        return model_input(image, golden, wanted.channels)
+
+    def batch(self, images: Sequence[np.ndarray]) -> np.ndarray:
+        """Return the network's input for images of one size."""
+        return np.stack([pad(pixels, self.manifest.preprocessing.multiple) for pixels in images])
+
+    def finish(
+        self,
+        boxes: np.ndarray,
+        scores: np.ndarray,
+        pixels: np.ndarray,
+        *,
+        min_score: float | None = None,
+        limit: int | None = None,
+    ) -> Detections:
+        """Turn the network's output for one image, `pixels` before padding, into detections."""
+        if min_score is not None and not 0 <= min_score <= 1:
+            raise EdgekitError(f"the minimum score must be from 0 to 1, got {min_score}")
+        # NaN passes no threshold, so a broken model would otherwise call every board good.
+        if not np.isfinite(scores.max() + boxes.max()):
+            raise EdgekitError("the model's output is not finite; its weights are damaged or it overflowed")
+        thresholds = self.thresholds if min_score is None else np.full_like(self.thresholds, min_score)
+        boxes, scores, labels = suppress(boxes, scores, thresholds, limit)
+        boxes = clip(boxes, pixels.shape[1], pixels.shape[0])
+        return Detections(boxes, scores, labels, self.classes).select((sides(boxes) > 0).all(axis=1))
+
+    def close(self) -> None:
+        self.runner.close()
+
+    def __enter__(self) -> "Predictor":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

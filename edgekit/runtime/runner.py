@@ -1,0 +1,19 @@
+"""What a back end must provide."""
+
+from typing import Protocol
+
+import numpy as np
+
+INPUT = "pixels"
+OUTPUTS = ("boxes", "scores")
+
+
+class Runner(Protocol):
+    """A network, with no preprocessing or NMS."""
+
+    runtime: str
+
+    def run(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Take (B, H, W, C) uint8 and return (B, N, 4) boxes and (B, N, classes) scores."""
+
+    def close(self) -> None: ...

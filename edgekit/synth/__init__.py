@@ -1,0 +1,1 @@
+"""Generated boards and painted defects."""

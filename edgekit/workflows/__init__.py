@@ -1,0 +1,45 @@
+"""Every command as a plain function. Each is imported on first use, since half of them need PyTorch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from edgekit.core.errors import needs_extra
+
+if TYPE_CHECKING:
+    from edgekit.workflows.benchmarking import bench
+    from edgekit.workflows.chain import demo, run
+    from edgekit.workflows.checking import check
+    from edgekit.workflows.exporting import export
+    from edgekit.workflows.predicting import evaluate, predict
+    from edgekit.workflows.training import distill, prune, quantize, train
+
+__all__ = [
+    "bench",
+    "check",
+    "demo",
+    "distill",
+    "evaluate",
+    "export",
+    "predict",
+    "prune",
+    "quantize",
+    "run",
+    "train",
+]
+
+_MODULES = {
+    "benchmarking": ("bench",),
+    "chain": ("demo", "run"),
+    "checking": ("check",),
+    "exporting": ("export",),
+    "predicting": ("evaluate", "predict"),
+    "training": ("distill", "prune", "quantize", "train"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, functions in _MODULES.items():
+        if name in functions:
+            with needs_extra("train"):
+                return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,182 @@
+"""`run` and `demo`: teacher, student, pruning and quantization within one time budget."""
+
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
+from edgekit.core.console import say
+from edgekit.core.errors import GateError
+from edgekit.core.files import PathLike, read_text
+from edgekit.core.manifest import Record
+from edgekit.data import DataLike
+from edgekit.loading import load
+from edgekit.runtime.scoring import score
+from edgekit.synth.generate import write_boards
+from edgekit.teachers import TEACHERS
+from edgekit.train.schedule import Budget
+from edgekit.workflows import shipping
+from edgekit.workflows.exporting import export
+from edgekit.workflows.folders import claim, refuse_foreign
+from edgekit.workflows.options import Clock, Options
+from edgekit.workflows.shipping import MODEL, TEACHER, Candidate, compare, ship, within_tolerance
+from edgekit.workflows.stage import PRODUCTS, Stage, recipe_for
+from edgekit.workflows.training_set import TrainingSet
+
+# Each stage's share of the training time, and of --steps.
+SHARES = {
+    TEACHER: (0.22, 1.0),
+    "student": (0.62, 1.0),
+    "calibrated": (0.0, 0.0),
+    "pruned": (0.11, 0.25),
+    "quantized": (0.05, 0.1),
+}
+RUN_PRODUCTS = (
+    *(shipping.REPORT, shipping.PAGE, shipping.EXAMPLES, MODEL),
+    *(f"{stage}/{name}" for stage in SHARES for name in (*PRODUCTS, MODEL)),
+)
+FIRST_GUESS_SECONDS = 12  # To export and score one candidate, until one has been.
+REPORTING_SECONDS = 12
+SECONDS_PER_TEST_PIXEL = 5e-8
+
+DEMO_BOARDS = {"train": 300, "val": 40, "test": 60}
+DEMO_MINUTES = 4
+
+
+class Choices(Record):
+    student: str
+    target: Literal["cpu", "gpu", "jetson"]
+    speedup: float = Field(gt=1)
+    tolerance: float = Field(ge=0, le=1)
+
+
+def run(
+    data: DataLike,
+    *,
+    out: PathLike,
+    teacher: PathLike = "effnetv2-fpn-s",
+    student: str = "ghost-nano",
+    target: str = "cpu",
+    speedup: float = 1.3,
+    tolerance: float = 0.01,
+    **options: Any,
+) -> dict[str, Any]:
+    """Go from labelled images to `out/model.onnx`, and return the contents of `out/report.json`.
+
+    teacher: a name to train, or a checkpoint.
+    tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
+    options: as for `train`.
+    """
+    settings = Options.given(options, default_minutes=30)
+    clock, folder = Clock(settings.minutes), Path(out)
+    choices = Choices.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
+    spec_named(student, "student")
+    given = Checkpoint.load(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
+    if given is None:
+        spec_named(str(teacher), "teacher")
+    training_set = TrainingSet(data, settings, given and given.manifest)
+    # Built before the folder is claimed, so that a failed download leaves nothing behind.
+    must_train = given is None and (settings.overwrite or not (folder / TEACHER / MANIFEST).exists())
+    tutor = given or training_set.new_model(str(teacher), pretrained=must_train)
+    job = {
+        "command": "run",
+        "data": training_set.dataset.fingerprint(training_set.dataset.splits),
+        "teacher": given.manifest.weights_sha256 if given else str(teacher),
+        **choices.model_dump(),
+        **settings.job,
+    }
+    claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite)
+    if all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
+        say(f"{folder} is already finished")
+        return json.loads(read_text(folder / shipping.REPORT))
+    return _Chain(folder, training_set, choices, clock).follow(tutor, trained=given is not None)
+
+
+def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:
+    """Draw boards with defects into `out/.boards`, and `run` on them."""
+    settings = Options.given(options, default_minutes=DEMO_MINUTES)
+    refuse_foreign(Path(out), settings.overwrite)
+    boards = Path(out) / ".boards"
+    if not (boards / "data.yaml").exists():
+        write_boards(boards, DEMO_BOARDS)
+    return run(boards, out=out, student="ghost-pico", **settings.model_dump())
+
+
+class _Chain:
+    def __init__(self, folder: Path, data: TrainingSet, choices: Choices, clock: Clock) -> None:
+        self.folder, self.data, self.choices, self.clock = folder, data, choices, clock
+        self.candidates: dict[str, Candidate] = {}
+        self.skipped: dict[str, str] = {}
+        self.judging_seconds: float = FIRST_GUESS_SECONDS
+
+    def follow(self, teacher: Checkpoint, trained: bool) -> dict[str, Any]:
+        if trained:
+            self._judge(TEACHER, teacher.save(self.folder / TEACHER))
+        else:
+            teacher = self._stage(TEACHER, lambda stage: stage.train(teacher))
+        fresh = self.data.new_model(self.choices.student)
+        student = self._stage("student", lambda stage: stage.distill(fresh, teacher, recipe_for(teacher, fresh)))
+        self._optional("calibrated", lambda stage: stage.quantize(student, None))
+        pruned = self._optional("pruned", lambda stage: stage.prune(student, teacher, self.choices.speedup))
+        # Quantizing a pruned model that is already out of tolerance would waste the stage.
+        floats = {name: self.candidates[name].accuracy for name in ("student", "pruned") if name in self.candidates}
+        base = pruned if pruned and "pruned" in within_tolerance(floats, self.choices.tolerance) else student
+        self._optional("quantized", lambda stage: stage.quantize(base, teacher))
+
+        dataset, size = self.data.dataset, student.manifest.preprocessing.usual_size
+        report = compare(self.candidates, dataset, size, self.choices.target, self.choices.tolerance)
+        report |= self.choices.model_dump() | {
+            "teacher": teacher.manifest.architecture.name,
+            "quantized_from": "student" if base is student else "pruned",
+            "skipped": self.skipped,
+            "minutes": self.clock.spent / 60,
+            "data": {
+                "name": dataset.root.resolve().name.lstrip("."),
+                "format": dataset.format,
+                "images": {name: len(split) for name, split in dataset.splits.items()},
+                "warnings": self.data.warnings,
+            },
+        }
+        return ship(self.folder, self.candidates[report["shipped"]["stage"]].path, dataset, report)
+
+    def _stage(self, name: str, work: Callable[[Stage], Checkpoint]) -> Checkpoint:
+        stage = Stage(self.folder / name, self.data, lambda: self._budget(name))
+        self.clock.charge(stage.seconds_spent())
+        return self._judge(name, stage.finished() or work(stage))
+
+    def _optional(self, name: str, work: Callable[[Stage], Checkpoint]) -> Checkpoint | None:
+        """A compression that fails its gate costs the run one candidate, not its result."""
+        try:
+            return self._stage(name, work)
+        except GateError as error:
+            self.skipped[name] = str(error)
+            say(f"warning: no {name} candidate: {error}")
+            return None
+
+    def _budget(self, name: str) -> Budget:
+        """Share out what is left, so that time lost or gained in one stage is made up by the later ones."""
+        ahead = list(SHARES)[list(SHARES).index(name) :]
+        test_pixels = sum(s.size[0] * s.size[1] for s in self.data.dataset.splits.get("test", []))
+        reserve = len(ahead) * self.judging_seconds + REPORTING_SECONDS + test_pixels * SECONDS_PER_TEST_PIXEL
+        seconds = self.clock.share(SHARES[name][0] / sum(SHARES[stage][0] for stage in ahead), reserve)
+        steps = self.data.options.steps
+        return Budget(seconds=seconds, steps=steps and max(1, round(steps * SHARES[name][1])))
+
+    def _judge(self, name: str, checkpoint: Checkpoint) -> Checkpoint:
+        """Score a stage on validation: a student as the exported file that would be shipped."""
+        started, path = time.monotonic(), self.folder / name
+        if name != TEACHER:
+            path = path / MODEL
+            if not path.exists():
+                export(path.parent, out=path, images=[sample.image for sample in self.data.validation[:2]])
+        with load(path) as predictor:
+            accuracy, _ = score(predictor, self.data.validation)
+        self.candidates[name] = Candidate(path, accuracy)
+        if name != TEACHER:
+            self.judging_seconds = 1.5 * (time.monotonic() - started)
+        say(f"{name}: AP50 {accuracy.ap50:.3f}, AP {accuracy.ap:.3f} on validation")
+        return checkpoint

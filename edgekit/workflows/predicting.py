@@ -1,0 +1,84 @@
+"""`predict` and `eval`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from edgekit.core.console import say, track
+from edgekit.core.errors import EdgekitError
+from edgekit.core.files import PathLike, refuse_existing, write_atomically
+from edgekit.core.images import encode_image, find_images
+from edgekit.core.manifest import Manifest
+from edgekit.data import DataLike, Dataset, open_dataset
+from edgekit.data.dataset import SPLIT_NAMES
+from edgekit.data.golden import GoldenBoards, with_golden
+from edgekit.loading import load
+from edgekit.report.pictures import annotated
+from edgekit.runtime.scoring import score
+
+
+def predict(
+    model: PathLike,
+    images: PathLike | Sequence[PathLike],
+    *,
+    golden: PathLike | None = None,
+    min_score: float | None = None,
+    threads: int | None = None,
+    draw: PathLike | None = None,
+    overwrite: bool = False,
+) -> list[dict[str, Any]]:
+    """Return one row per image, in the order given and a folder's files by name.
+
+    draw: a folder for copies of the images with their detections drawn on.
+    """
+    paths = find_images(images)
+    boards = None if golden is None else GoldenBoards(Path(golden))
+    if boards:
+        paths = [path for path in paths if not boards.holds(path)] or paths
+    goldens = [boards.match(path) if boards else None for path in paths]
+    pictures = _picture_files(paths, Path(draw), overwrite) if draw else {}
+    rows = []
+    with load(model, threads=threads) as predictor:
+        for path, reference in zip(track(paths, "predicting"), goldens, strict=True):
+            found = predictor.predict(path, reference, min_score=min_score)
+            rows.append({"image": str(path), "detections": found.to_json()})
+            if pictures:
+                write_atomically(pictures[path], encode_image(annotated(path, found)))
+    return rows
+
+
+def evaluate(
+    model: PathLike, data: DataLike, *, split: str | None = None, threads: int | None = None
+) -> dict[str, Any]:
+    """Return COCO AP on a split: by default the test split, or else validation."""
+    with load(model, threads=threads) as predictor:
+        dataset = open_dataset(data).for_classes(predictor.classes, model)
+        if predictor.manifest.preprocessing.golden:
+            dataset = with_golden(dataset)
+        split = split or _default_split(dataset, predictor.manifest)
+        if SPLIT_NAMES.get(split) == "val":
+            dataset = dataset.with_validation()
+        samples = dataset.split(split)
+        accuracy, _ = score(predictor, samples)
+    return accuracy.to_json() | {"split": split, "images": len(samples)}
+
+
+def _default_split(dataset: Dataset, manifest: Manifest) -> str:
+    if named := next((name for name in ("test", "val") if dataset.splits.get(name)), None):
+        return named
+    # Data with no splits is either what the model learned from, or a set kept aside to be scored whole.
+    can_be_split = sum(len(sample.labels) > 0 for sample in dataset.samples) > 1
+    if can_be_split and dataset.with_validation().fingerprint() in {step.data for step in manifest.lineage}:
+        return "val"
+    say(f"{dataset.root} has no test or validation split, so all of its images are scored")
+    return "train"
+
+
+def _picture_files(images: Sequence[Path], folder: Path, overwrite: bool) -> dict[Path, Path]:
+    files = {image: folder / f"{image.name}.png" for image in images}
+    for file, count in Counter(files.values()).items():
+        if count > 1:
+            raise EdgekitError(f"{count} images would be drawn to {file}; predict their folders one at a time")
+        refuse_existing(file, overwrite)
+    return files

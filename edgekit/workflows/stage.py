@@ -1,0 +1,141 @@
+"""One stage: a checkpoint in, a checkpoint out, in a folder that can be resumed."""
+
+import csv
+import io
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from edgekit.checkpoint import MANIFEST, WEIGHTS, Checkpoint
+from edgekit.compress.calibrate import calibrate
+from edgekit.compress.int8 import add_quantizers
+from edgekit.compress.prune import prune
+from edgekit.compress.widths import widths_of
+from edgekit.core.files import write_atomically
+from edgekit.core.manifest import Step
+from edgekit.distill.objective import Distillation
+from edgekit.distill.recipe import Recipe, find_recipe
+from edgekit.train.device import best_device
+from edgekit.train.feed import Feed
+from edgekit.train.fit import fit
+from edgekit.train.objective import Objective
+from edgekit.train.schedule import Budget, Schedule
+from edgekit.train.state import saved_progress
+from edgekit.train.views import Batch
+from edgekit.workflows.training_set import TrainingSet
+
+STATE, HISTORY = "resume.safetensors", "history.csv"
+PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY)
+
+REUSE = 4  # With no teacher to pay for, this only saves cropping.
+SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
+RATE_AFTER_PRUNING, RATE_IN_INT8 = 0.4, 0.02  # Shares of the model's own learning rate.
+
+
+class Stage:
+    """`budget` is asked just before training starts, so that preparation counts against the clock."""
+
+    def __init__(self, folder: Path, data: TrainingSet, budget: Callable[[], Budget]) -> None:
+        self.folder, self.data, self._budget = folder, data, budget
+
+    def finished(self) -> Checkpoint | None:
+        return Checkpoint.load(self.folder) if (self.folder / MANIFEST).exists() else None
+
+    def seconds_spent(self) -> float:
+        """Return the training time that earlier, interrupted commands put into this folder."""
+        if done := self.finished():
+            return done.manifest.lineage[-1].details.get("seconds", 0.0)
+        progress = saved_progress(self.folder / STATE)
+        return progress.seconds if progress else 0.0
+
+    def train(self, start: Checkpoint) -> Checkpoint:
+        return self._save(start, "train", self._fit(start))
+
+    def distill(self, student: Checkpoint, teacher: Checkpoint, recipe: Recipe) -> Checkpoint:
+        return self._save(student, "distill", self._fit(student, teacher, recipe))
+
+    def prune(self, start: Checkpoint, teacher: Checkpoint, speedup: float) -> Checkpoint:
+        model = start.copy().model
+        reached = prune(model, self._sample_batches(start), speedup, start.blank_input())
+        built = widths_of(start.spec.build(start.manifest.preprocessing.planes, len(start.manifest.classes)))
+        widths = {name: pair for name, pair in widths_of(model).items() if pair != built[name]}
+        architecture = start.manifest.architecture.model_copy(update={"widths": widths})
+        pruned = Checkpoint(model, start.manifest.changed(architecture=architecture))
+        details = self._fit(pruned, teacher, recipe_for(teacher, pruned), rate=RATE_AFTER_PRUNING)
+        return self._save(pruned, "prune", {"flops_speedup": reached} | details)
+
+    def quantize(self, start: Checkpoint, teacher: Checkpoint | None) -> Checkpoint:
+        """Calibrate and, if there is a teacher, go on to train with the rounding in place."""
+        quantized = Checkpoint(start.copy().model.eval(), start.manifest.changed(precision="int8"))
+        add_quantizers(quantized.model)
+        calibrate(quantized.model, (batch.pixels for batch in self._sample_batches(start)))
+        details = self._fit(quantized, teacher, recipe_for(teacher, start), rate=RATE_IN_INT8) if teacher else {}
+        return self._save(quantized, "quantize", {"qat": teacher is not None} | details)
+
+    def _seed(self, checkpoint: Checkpoint) -> tuple[int, int]:
+        """Each stage in a model's life sees other crops."""
+        return self.data.options.seed, len(checkpoint.manifest.lineage)
+
+    def _sample_batches(self, checkpoint: Checkpoint) -> list[Batch]:
+        crops = self.data.crops(checkpoint.model.multiple, torch.device("cpu"), self._seed(checkpoint))
+        return [crops(number) for number in range(SAMPLE_BATCHES)]
+
+    def _fit(
+        self,
+        learner: Checkpoint,
+        teacher: Checkpoint | None = None,
+        recipe: Recipe | None = None,
+        rate: float = 1.0,
+    ) -> dict[str, Any]:
+        device = best_device()
+        multiple = max(learner.model.multiple, teacher.model.multiple if teacher else 1)
+        crops = self.data.crops(multiple, device, self._seed(learner))
+        settings = {"learning_rate": learner.spec.learning_rate} | (recipe.schedule if recipe else {})
+        schedule = Schedule.model_validate(settings | {"learning_rate": rate * settings["learning_rate"]})
+        torch.manual_seed(self.data.options.seed)
+        details: dict[str, Any] = {
+            "seed": self.data.options.seed,
+            "crop": crops.side,
+            "batch": crops.batch_size,
+        }
+        objective = Objective(learner.model)
+        if teacher and recipe:
+            tutor = teacher.copy().model
+            objective = Distillation(learner.model, tutor, recipe, learner.blank_input(multiple))
+            tutor.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+            details |= {
+                "teacher": teacher.manifest.architecture.name,
+                "recipe": recipe.model_dump(mode="json"),
+            }
+        progress = fit(
+            objective,
+            Feed(crops, objective, recipe.reuse if recipe else REUSE),
+            schedule,
+            self._budget(),
+            device=device,
+            state_file=self.folder / STATE,
+            title=f"training {self.folder.name}",
+            exact=learner.manifest.precision == "int8",  # bfloat16 would round more coarsely than INT8 does.
+        )
+        table = io.StringIO()
+        writer = csv.DictWriter(table, list(progress.history[0]))
+        writer.writeheader()
+        writer.writerows(progress.history)
+        write_atomically(self.folder / HISTORY, table.getvalue())
+        return details | progress.model_dump(include={"steps", "seconds", "device", "bfloat16"})
+
+    def _save(self, checkpoint: Checkpoint, command: str, details: dict[str, Any]) -> Checkpoint:
+        lineage = (
+            *checkpoint.manifest.lineage,
+            Step(command=command, data=self.data.fingerprint, details=details),
+        )
+        manifest = checkpoint.manifest.changed(lineage=lineage, symmetry=self.data.symmetry)
+        saved = Checkpoint(checkpoint.model, manifest).save(self.folder)
+        (self.folder / STATE).unlink(missing_ok=True)
+        return saved
+
+
+def recipe_for(teacher: Checkpoint, student: Checkpoint, *choices: Any) -> Recipe:
+    return find_recipe(teacher.manifest.architecture.family, student.manifest.architecture.family, *choices)

@@ -1,0 +1,66 @@
+"""A dataset made ready to train on, and fresh models that suit it."""
+
+from statistics import median_high
+
+import numpy as np
+import torch
+
+from edgekit.checkpoint import Checkpoint, spec_named
+from edgekit.core.console import say
+from edgekit.core.errors import EdgekitError
+from edgekit.core.manifest import Architecture, Manifest, Preprocessing, Symmetry
+from edgekit.data import DataLike, open_dataset
+from edgekit.data.checks import decode_all, warnings_for
+from edgekit.data.golden import with_golden
+from edgekit.nn.levels import levels_for
+from edgekit.train.crops import Crops, ImageCache
+from edgekit.workflows.options import Options
+
+
+class TrainingSet:
+    """Opening one finds every fault in the data, before any training.
+
+    like: a model whose classes, channels, golden boards and symmetry must be kept.
+    """
+
+    def __init__(self, data: DataLike, options: Options, like: Manifest | None = None) -> None:
+        dataset = open_dataset(data)
+        self.options = options
+        self.warnings = warnings_for(dataset)
+        self.golden = like.preprocessing.golden if like else options.with_golden
+        if like:
+            dataset = dataset.for_classes(like.classes, like.architecture.name)
+            if options.with_golden and not self.golden:
+                raise EdgekitError(f"{like.architecture.name} was trained without golden boards; drop --with-golden")
+        self.dataset = (with_golden(dataset) if self.golden else dataset).with_validation()
+        self.train, self.validation = self.dataset.split("train"), self.dataset.split("val")
+        grey = dict(zip(self.dataset.samples, decode_all(self.dataset.samples), strict=True))
+        self.channels = like.preprocessing.channels if like else 1 if all(map(grey.get, self.train)) else 3
+        known = like.symmetry if like else Symmetry()
+        self.symmetry = Symmetry(mirror=options.mirror and known.mirror, turn=options.turn and known.turn)
+        self.fingerprint = self.dataset.fingerprint()
+        self._images = ImageCache(self.channels)
+        for warning in self.warnings:
+            say(f"warning: {warning}")
+
+    def crops(self, multiple: int, device: torch.device, seed: tuple[int, int]) -> Crops:
+        return Crops(self.train, self._images, multiple=multiple, symmetry=self.symmetry, seed=seed, device=device)
+
+    def new_model(self, name: str, kind: str = "model", *, pretrained: bool = True) -> Checkpoint:
+        spec = spec_named(name, kind).fitted(levels_for(np.concatenate([sample.boxes for sample in self.train])))
+        torch.manual_seed(self.options.seed)
+        planes, classes = self.channels * (1 + self.golden), self.dataset.classes
+        model = spec.build(planes, len(classes), pretrained=pretrained and self.options.pretrained)
+        widths, heights = zip(*(sample.size for sample in self.train), strict=True)
+        manifest = Manifest(
+            architecture=Architecture(name=name, family=spec.family, spec=spec.model_dump(mode="json")),
+            classes=classes,
+            preprocessing=Preprocessing(
+                channels=self.channels,
+                golden=self.golden,
+                multiple=model.multiple,
+                usual_size=(median_high(widths), median_high(heights)),
+                largest_size=(max(widths), max(heights)),
+            ),
+        )
+        return Checkpoint(model.eval(), manifest)
