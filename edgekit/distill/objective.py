@@ -56,7 +56,9 @@ class Distillation(Objective):
         with torch.autocast(batch.pixels.device.type, enabled=False):
             terms = self.model.criterion(prediction, batch.targets)
             for name in self.recipe.losses:
-                terms[name] = self.recipe.weights[name] * self._term(name, prediction, batch.knowledge, batch.targets)
+                terms[f"kd-{name}"] = self.recipe.weights[name] * self._term(
+                    name, prediction, batch.knowledge, batch.targets
+                )
         return terms
 
     def _prepared(self, features: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """Reading and editing ONNX graphs, without PyTorch."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -116,14 +116,14 @@ class Rewrite:
         self._constants[name] = numpy_helper.from_array(np.asarray(value), name)
         return name
 
-    def add(self, op_type: str, inputs: Iterable[str], output: str, **attributes: int) -> str:
+    def add(self, op_type: str, inputs: Sequence[str], output: str, **attributes: int) -> str:
         node = helper.make_node(op_type, list(inputs), [output], f"{op_type}_{output}", None, None, None, **attributes)
         self._model.graph.node.append(node)
         return output
 
-    def keep(self, node: onnx.NodeProto, inputs: Iterable[str]) -> None:
+    def keep(self, node: onnx.NodeProto, inputs: Sequence[str]) -> None:
         self._model.graph.node.append(node)
-        self._model.graph.node[-1].input[:] = list(inputs)
+        self._model.graph.node[-1].input[:] = inputs
 
     def finish(self) -> onnx.ModelProto:
         graph = self._model.graph

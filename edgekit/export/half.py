@@ -42,7 +42,7 @@ def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
 
     for node in model.graph.node:
         if body.isdisjoint(node.output) or floats.isdisjoint(node.input) or node.op_type == "Cast":
-            rewrite.keep(node, map(as_single, node.input))
+            rewrite.keep(node, [as_single(name) for name in node.input])
             made.update(node.output)
             continue
         halved = node.input[:1] if node.op_type in FIRST_INPUT_ONLY else node.input

@@ -1,6 +1,6 @@
 # For any pair that has no recipe of its own, and for fine-tuning after pruning or quantization.
 losses: [fcd, fdd, cd, score, box]
-weights: {fcd: 0.1, fdd: 0.5, cd: 0.05, score: 1.0, box: 1.0}
+weights: {fcd: 0.1, fdd: 2.0, cd: 0.3, score: 1.0, box: 0.5}
 tau: 2
 standardise: true
-reuse: 16
+reuse: 8

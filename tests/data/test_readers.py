@@ -1,0 +1,146 @@
+import json
+
+import numpy as np
+import pytest
+
+from edgekit import EdgekitError
+from edgekit.data import open_dataset
+from tests.helpers import save_image, write
+
+BOX = [10, 20, 40, 60]
+
+
+def yolo(root, line="1 0.25 0.5 0.3 0.5", config="train: train/images\nnames: [open, short]\n"):
+    save_image(root / "train/images/плата 1.PNG")
+    write(root / "train/labels/плата 1.txt", line)
+    return write(root / "data.yaml", config)
+
+
+def coco(root, name="annotations/instances_train2017.json", image=None, annotation=None):
+    save_image(root / "train2017/плата 1.png")
+    document = {
+        "images": [{"id": 7, "file_name": "C:\\boards\\плата 1.png", "width": 100, "height": 80} | (image or {})],
+        "categories": [{"id": 90, "name": "short"}, {"id": 5, "name": "open"}],
+        "annotations": [{"image_id": 7, "category_id": 90, "bbox": [10, 20, 30, 40]} | (annotation or {})],
+    }
+    return write(root / name, json.dumps(document))
+
+
+def voc(root, name="плата 1", xmax="<xmax>40.0</xmax>"):
+    save_image(root / f"JPEGImages/{name}.jpg")
+    box = f"<bndbox><xmin>10</xmin><ymin>20</ymin>{xmax}<ymax>60</ymax></bndbox>"
+    text = f"<annotation><filename>old</filename><object><name> short </name>{box}</object></annotation>"
+    return write(root / f"Annotations/{name}.xml", text)
+
+
+def deeppcb(root, line="10 20 40 60 2"):
+    save_image(root / "g/1/7_test.png")
+    write(root / "g/1_not/7.txt", line)
+    return write(root / "trainval.txt", "g/1/7.jpg g/1_not/7.txt\n")
+
+
+@pytest.mark.parametrize("windows", [False, True])
+@pytest.mark.parametrize("make", [yolo, coco, voc, deeppcb])
+def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, windows):
+    file = make(tmp_path)
+    if windows:
+        for path in (path for path in tmp_path.rglob("*.*") if path.suffix in (".txt", ".yaml", ".json", ".xml")):
+            write(path, "\ufeff" + path.read_text("utf-8").replace("\n", "\r\n") + "\r\n\r\n")
+    for dataset in map(open_dataset, (tmp_path, file)):
+        (sample,) = dataset.split("train")
+        assert dataset.format == make.__name__
+        assert np.allclose(sample.boxes, [BOX])
+        assert (dataset.classes[sample.labels[0]], sample.size, dataset.warnings) == ("short", (100, 80), ())
+
+
+@pytest.mark.parametrize(
+    ("make", "change", "message"),
+    [
+        (yolo, {"line": "2 0.5 0.5 0.1 0.1"}, r"1\.txt, line 1: unknown class 2"),
+        (yolo, {"line": "0 25 40 30 40"}, "fractions"),
+        (yolo, {"line": "0 0.5 0.5 0.1"}, "got 4 numbers"),
+        (yolo, {"line": "0 0,5 0,5 0,1 0,1"}, "line 1.*0,5"),
+        (yolo, {"line": "0 nan 0.5 0.1 0.1"}, "not finite"),
+        (yolo, {"config": "train: nowhere/images\nnames: [a]"}, "'nowhere/images' does not exist"),
+        (yolo, {"config": "train: train/images\nnames: [a, a]"}, "share a name"),
+        (yolo, {"config": "names: [a"}, r"data\.yaml"),
+        (coco, {"annotation": {"category_id": 3}}, "unknown class id 3"),
+        (coco, {"annotation": {"image_id": 3}}, "unknown image id 3"),
+        (coco, {"annotation": {"bbox": [1, 2, 3]}}, r"annotations\.0\.bbox"),
+        (coco, {"annotation": {"bbox": [500, 2, 3, 3]}}, "lies outside"),
+        (coco, {"image": {"file_name": "gone.png"}}, "'gone.png' is not under"),
+        (coco, {"image": {"width": 80, "height": 100}}, "resized or turned"),
+        (voc, {"xmax": ""}, r"1\.xml: an <object> has no bndbox/xmax"),
+        (voc, {"xmax": "<xmax>4</xmax>"}, "negative size"),
+        (voc, {"xmax": "<xmax>"}, r"1\.xml: mismatched tag"),
+        (deeppcb, {"line": "10 20 40 60 0"}, "unknown class 0"),
+    ],
+)
+def test_bad_labels_name_the_file_and_the_cause(tmp_path, make, change, message):
+    make(tmp_path, **change)
+    with pytest.raises(EdgekitError, match=message):
+        open_dataset(tmp_path)
+
+
+def test_an_empty_label_file_is_a_good_board_and_a_missing_one_is_reported(tmp_path):
+    yolo(tmp_path)
+    save_image(tmp_path / "train/images/good.png")
+    write(tmp_path / "train/labels/good.txt", "")
+    save_image(tmp_path / "train/images/forgotten.png")
+    write(tmp_path / "train/labels/orphan.txt", "")
+    dataset = open_dataset(tmp_path)
+    assert [len(sample.labels) for sample in dataset.samples] == [0, 1]
+    assert ["forgotten.png" in dataset.warnings[0], "orphan.txt" in dataset.warnings[1]] == [True, True]
+
+
+def test_yolo_names_stay_text_and_ids_may_be_sparse(tmp_path):
+    yolo(tmp_path, "9 0.1 0.25 0.4 0.25 0.3 0.75", "train: /home/x/set/train/images\nnames: {9: 0402, 2: no}")
+    dataset = open_dataset(tmp_path)
+    assert dataset.classes == ("no", "0402")
+    assert dataset.samples[0].labels.tolist() == [1]
+    assert np.allclose(dataset.samples[0].boxes, [BOX])
+
+
+def test_yolo_validation_that_is_the_training_set_is_not_used(tmp_path):
+    yolo(tmp_path, config="train: train/images\nval: ../train/images\nnames: [a, b]")
+    assert list(open_dataset(tmp_path).splits) == ["train"]
+
+
+def test_yolo_from_a_class_list(tmp_path):
+    yolo(tmp_path).unlink()
+    write(tmp_path / "classes.txt", "open\nshort\n")
+    assert open_dataset(tmp_path).samples[0].labels.tolist() == [1]
+
+
+def test_a_damaged_coco_split_is_an_error_and_not_a_missing_split(tmp_path):
+    whole = coco(tmp_path)
+    write(tmp_path / "annotations/val.json", whole.read_text()[:90])
+    with pytest.raises(EdgekitError, match=r"val\.json"):
+        open_dataset(tmp_path)
+
+
+def test_voc_splits_come_from_image_sets(tmp_path):
+    for name in "abc":
+        voc(tmp_path, name)
+    for split, names in {"trainval": "a\nb\n", "val": "b\n", "test": "c\n"}.items():
+        write(tmp_path / f"ImageSets/Main/{split}.txt", names)
+    splits = {name: [sample.image.stem for sample in split] for name, split in open_dataset(tmp_path).splits.items()}
+    assert splits == {"train": ["a"], "val": ["b"], "test": ["c"]}
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "classes", "splits"),
+    [
+        ("deeppcb", "deeppcb", 6, {"train": 1000, "test": 500}),
+        ("pku", "yolo", 6, {"train": 301, "val": 32, "test": 120}),
+        ("neu-det", "voc", 6, {"train": 1440}),
+        ("formats/deeppcb-as-published", "deeppcb", 6, {"train": 4, "test": 2}),
+        ("formats/roboflow-yolo", "yolo", 6, {"train": 15, "test": 1}),
+        ("formats/roboflow-coco", "coco", 13, {"test": 6}),
+        ("formats/voc-pku", "voc", 1, {"train": 1}),
+    ],
+)
+def test_public_datasets(real_data, name, format, classes, splits):
+    dataset = open_dataset(real_data / name)
+    assert (dataset.format, len(dataset.classes)) == (format, classes)
+    assert {name: len(split) for name, split in dataset.splits.items()} == splits

@@ -1,0 +1,66 @@
+import pytest
+import torch
+
+from edgekit import EdgekitError
+from edgekit.distill.objective import Distillation
+from edgekit.distill.pairing import on_levels
+from edgekit.distill.recipe import SHIPPED, find_recipe
+from edgekit.nn.detector import Knowledge
+from edgekit.nn.head import to_boxes
+from tests.helpers import random_batch, untrained
+
+EVERY_LOSS = ["fcd", "fdd", "cd", "score", "box"]
+
+
+def distillation(student, teacher, losses):
+    return Distillation(student.model, teacher.model, find_recipe("", "", losses=losses), student.blank_input(128))
+
+
+@pytest.mark.parametrize("loss", EVERY_LOSS)
+def test_each_loss_can_be_chosen_alone_and_trains_only_the_student(loss):
+    student, teacher = untrained("ghost-pico"), untrained("effnetv2-fpn-s")
+    teacher.model.head.levels["8"].classify.bias.data.fill_(0)
+    objective = distillation(student, teacher, [loss]).train()
+    terms = objective(objective.prepare(random_batch()))
+    assert set(terms) == {"class", "box", f"kd-{loss}"}
+    terms[f"kd-{loss}"].backward()
+    assert student.model.backbone.stem[1].conv.weight.grad.any()
+    assert all(p.grad is None for p in teacher.model.parameters()) and not teacher.model.training
+
+
+@pytest.mark.parametrize(("teacher", "student"), [("effnetv2-fpn", "ghost-pico"), ("effnetv2-fpn-s", "ghost-paper")])
+def test_pairs_with_different_levels(teacher, student):
+    objective = distillation(untrained(student), untrained(teacher), EVERY_LOSS).train()
+    assert all(term.isfinite() for term in objective(objective.prepare(random_batch())).values())
+
+
+def test_feature_losses_need_a_stride_in_common():
+    with pytest.raises(EdgekitError, match="stride in common"):
+        distillation(untrained("ghost-pico", (8,)), untrained("ghost-pico", (32,)), ["fdd"])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours", "lands_on"), [((8, 16), (8,), 8), ((16,), (8, 16, 32), 16), ((16,), (32,), 32)]
+)
+def test_a_detection_moves_to_the_students_level_for_its_size(theirs, ours, lands_on):
+    scores = {stride: torch.zeros(1, 2, 128 // stride, 128 // stride) for stride in theirs}
+    scores[16][0, 1, 3, 4] = 0.9
+    distances = {stride: torch.full((1, 4, *level.shape[2:]), 50.0) for stride, level in scores.items()}
+    moved = on_levels(Knowledge({}, scores, scores, distances), ours)
+    assert [stride for stride, level in moved.scores.items() if level.any()] == [lands_on]
+    boxes = to_boxes(moved.distances)[lands_on][0][:, moved.scores[lands_on][0, 1] == 0.9]
+    assert boxes.T.unique(dim=0).tolist() == [[22, 6, 122, 106]]
+
+
+def test_recipes(tmp_path):
+    assert all(find_recipe("", "", path.stem).losses for path in SHIPPED.glob("*.yaml"))
+    assert find_recipe("effnetv2-fpn", "ghost-paper").losses == ("fcd", "fdd", "cd")
+    paper = find_recipe("", "", "paper")
+    assert (paper.weights, paper.reuse) == ({"fcd": 0.01, "fdd": 200, "cd": 5}, 1)
+    with pytest.raises(EdgekitError, match="box loss has no weight"):
+        find_recipe("", "", "paper", ["box"])
+    with pytest.raises(EdgekitError, match="Did you mean 'fcd'"):
+        find_recipe("", "", None, ["fcdd"])
+    (tmp_path / "mine.yaml").write_text("{losses: [cd], weights: {cd: 1}, schedule: {rate: 1}}")
+    with pytest.raises(EdgekitError, match=r"mine\.yaml.*rate"):
+        find_recipe("", "", tmp_path / "mine.yaml")

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import torch
+from torchvision.ops import generalized_box_iou
+
+from edgekit.nn.assign import IGNORE, Targets, assign
+from edgekit.nn.blocks import Patches
+from edgekit.nn.head import flatten, to_boxes
+from edgekit.nn.levels import levels_for
+from edgekit.nn.losses import overlap
+
+MAPS = {8: torch.zeros(1, 1, 16, 16), 16: torch.zeros(1, 1, 8, 8)}
+
+
+def assigned(*rows):
+    table = torch.tensor([rows])
+    return assign(MAPS, Targets(table[..., :4].float(), table[..., 4].long()))
+
+
+def test_a_box_gets_the_cells_near_its_centre_on_the_level_for_its_size():
+    small, large = assigned([12, 12, 44, 44, 1]), assigned([0, 0, 112, 112, 0])
+    assert small.centres.tolist() == [[x, y] for y in (20, 28, 36) for x in (20, 28, 36)]
+    assert (large.positive[0, :256].sum(), large.positive[0, 256:].sum()) == (0, 9)
+
+
+def test_a_box_smaller_than_a_cell_is_still_learned():
+    assert assigned([7, 7, 9, 10, 0]).positive.any()
+
+
+def test_the_smaller_box_wins_a_shared_cell():
+    both = assigned([0, 0, 56, 56, 0], [24, 24, 32, 32, 1])
+    assert both.centres[both.labels == 1].tolist() == [[28, 28]]
+
+
+def test_a_cut_off_box_is_neither_defect_nor_background():
+    cut = assigned([0, 0, 8, 16, IGNORE], [0, 0, 0, 0, IGNORE])
+    assert not cut.positive.any()
+    assert (~cut.counted)[0].nonzero().flatten().tolist() == [0, 16]
+
+
+def test_boxes_are_distances_from_cell_centres_row_by_row():
+    distances = torch.tensor([1.0, 2, 3, 4])[None, :, None, None].expand(1, 4, 2, 3)
+    assert flatten(to_boxes({8: distances}))[0, [0, 5]].tolist() == [[3, 2, 7, 8], [19, 10, 23, 16]]
+
+
+def test_giou_agrees_with_torchvision():
+    corners = torch.rand(2, 50, 2, generator=torch.Generator().manual_seed(0))
+    first, second = torch.cat([corners, corners + corners.flip(1)], dim=-1)
+    assert torch.allclose(overlap(first, second)[1], generalized_box_iou(first, second).diag(), atol=1e-5)
+
+
+def test_patches_hold_each_square_of_pixels():
+    pixels = torch.arange(2 * 4 * 6 * 3, dtype=torch.uint8).reshape(2, 4, 6, 3)
+    assert Patches(2).arrange(pixels)[1, :, 1, 2].tolist() == pixels[1, 2:4, 4:6].flatten().tolist()
+
+
+@pytest.mark.parametrize(
+    ("sides", "levels"), [([30] * 19 + [170], (8,)), ([30, 100, 200], (8, 16, 32)), ([900], (32,))]
+)
+def test_levels_follow_the_boxes(sides, levels):
+    assert levels_for(np.array([[0, 0, side, 10] for side in sides])) == levels

@@ -1,0 +1,109 @@
+"""The engine runner, against doubles."""
+
+import gc
+import inspect
+
+import numpy as np
+import pytest
+
+import edgekit
+from edgekit import EdgekitError, workflows
+from tests.doubles import FakeCuda
+
+BLANK = np.zeros((64, 64), np.uint8)
+
+
+def test_an_engine_answers_as_its_onnx_file_does(engine, float_onnx, boards):
+    images = boards / "test/images"
+    assert workflows.predict(engine, images) == workflows.predict(float_onnx, images)
+    assert workflows.evaluate(engine, boards) == workflows.evaluate(float_onnx, boards)
+
+
+def test_one_graph_and_one_set_of_buffers_serve_each_shape(engine, trt):
+    with edgekit.load(engine) as model:
+        first = model.runner.run(np.zeros((1, 64, 64, 3), np.uint8))
+        kept = first[1].copy()
+        model.predict(BLANK + 200)
+        assert np.array_equal(first[1], kept)
+        assert [trt.cuda.calls[f"cuda{name}"] for name in ("GraphInstantiate", "GraphLaunch", "Malloc")] == [1, 2, 3]
+        held = len(trt.cuda.live)
+        model.predict(np.zeros((100, 250), np.uint8))
+        assert len(trt.cuda.live) == held
+    assert not trt.cuda.live
+    with pytest.raises(EdgekitError, match="closed"):
+        model.predict(BLANK)
+
+
+def test_a_forgotten_runner_frees_everything(engine, trt):
+    edgekit.load(engine).predict(BLANK)
+    gc.collect()
+    assert not trt.cuda.live
+
+
+@pytest.mark.parametrize(
+    "fault", ["cudaStreamBeginCapture", "execute while capturing", "cudaStreamEndCapture", "cudaGraphInstantiate"]
+)
+def test_a_failed_capture_falls_back_to_plain_calls(engine, trt, float_onnx, board, fault):
+    trt.failing = trt.cuda.failing = {fault}
+    with edgekit.load(engine) as model:
+        assert model.predict(board).to_json() == edgekit.load(float_onnx).predict(board).to_json() != []
+        assert not model.runner.uses_graph
+    assert not trt.cuda.live
+
+
+CUDA_CALLS = "GetDevice GetDeviceProperties StreamCreate Malloc MallocHost MemcpyAsync StreamSynchronize GraphLaunch"
+
+
+@pytest.mark.parametrize(
+    "fault", [*(f"cuda{name}" for name in CUDA_CALLS.split()), "deserialize", "context", "shape", "bind", "execute"]
+)
+def test_every_failure_is_an_error_and_leaks_nothing(engine, trt, fault):
+    trt.failing = trt.cuda.failing = {fault}
+    message = f"{fault} failed with cudaErrorUnknown" if fault.startswith("cuda") else "model.engine: injected fault"
+    with pytest.raises(EdgekitError, match=message), edgekit.load(engine) as model:
+        model.predict(BLANK)
+    assert not trt.cuda.live
+
+
+def test_a_runner_recovers_from_running_out_of_memory(engine, trt, board):
+    with edgekit.load(engine) as model:
+        expected = model.predict(board).to_json()
+        trt.cuda.failing = {"cudaMallocHost"}
+        with pytest.raises(EdgekitError):
+            model.predict(BLANK)
+        trt.cuda.failing = set()
+        assert model.predict(board).to_json() == expected
+
+
+def test_an_image_beyond_the_profile_says_how_to_rebuild(engine):
+    with pytest.raises(EdgekitError, match=r"\(2, 256, 256, 3\), not \(1, 304, 16, 3\).*--max-size"):
+        edgekit.load(engine).predict(np.zeros((300, 16), np.uint8))
+
+
+def test_loading_elsewhere_says_what_differs_and_how_to_rebuild(engine, trt, capsys):
+    trt.cuda.gpu = (b"Thor", 11, 0)
+    edgekit.load(engine)
+    assert "warning" in (warning := capsys.readouterr().err) and "gpu Orin then, Thor here" in warning
+    trt.__version__, trt.failing = "10.13", {"deserialize"}
+    command = "edgekit export model.onnx --format tensorrt --precision fp16 --max-size 256 --batch 2 --out model.engine"
+    with pytest.raises(EdgekitError, match=f"version 10.3.0 then, 10.13 here.*8.7 then, 11.0 here.*{command}"):
+        edgekit.load(engine)
+    trt.cuda.gpu = None
+    with pytest.raises(EdgekitError, match="needs an NVIDIA GPU"):
+        edgekit.load(engine)
+
+
+@pytest.mark.parametrize("length", [10, 100, -1])
+def test_a_cut_off_engine_is_refused(engine, length):
+    engine.write_bytes(engine.read_bytes()[:length])
+    with pytest.raises(EdgekitError, match="damaged"):
+        edgekit.load(engine)
+
+
+def test_the_cuda_double_has_the_real_signatures():
+    real = pytest.importorskip("cuda.bindings.runtime")
+    doubled = {name[1:]: body for name, body in vars(FakeCuda).items() if name[0] == "_" and name[1].isupper()}
+    assert len(doubled) > 15
+    for name, body in doubled.items():
+        wanted = inspect.signature(getattr(real, f"cuda{name}")).parameters
+        assert len(wanted) == len(inspect.signature(body).parameters) - 1, name

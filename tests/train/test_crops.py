@@ -1,0 +1,92 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from edgekit.core.manifest import Symmetry
+from edgekit.data import Sample
+from edgekit.nn.detector import Knowledge
+from edgekit.nn.head import to_boxes
+from edgekit.train.crops import Crops, ImageCache
+from edgekit.train.feed import POOL, Feed
+from edgekit.train.mining import FalseAlarms
+from edgekit.train.objective import Objective
+from edgekit.train.views import View, allowed_views
+from tests.helpers import untrained
+
+DEFECT, LOOKALIKE = [300, 100, 340, 120], [40, 330, 60, 350]
+ALL_VIEWS = allowed_views(Symmetry())
+
+
+@pytest.fixture
+def crops_of(tmp_path):
+    pixels = np.zeros((400, 500), np.uint8)
+    pixels[100:120, 300:340], pixels[330:350, 40:60] = 255, 120
+    Image.fromarray(pixels).save(tmp_path / "board.png")
+    samples = [Sample(tmp_path / "board.png", (500, 400), np.array([DEFECT], "f"), np.array([1]))]
+
+    def make(**symmetry):
+        return Crops(
+            samples, ImageCache(1), multiple=16, symmetry=Symmetry(**symmetry), seed=(0,), device=torch.device("cpu")
+        )
+
+    return make
+
+
+@pytest.mark.parametrize("view", ALL_VIEWS)
+def test_boxes_stay_on_their_pixels(crops_of, view):
+    batch = crops_of()(3).seen(view)
+    shown = batch.targets.labels[:, 0] == 1
+    assert shown.sum() > 10
+    for pixels, box in zip(batch.pixels[shown], batch.targets.boxes[shown, 0], strict=True):
+        y, x, _ = (pixels > 190).nonzero().T
+        assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(box.tolist(), abs=0.51)
+
+
+def test_without_turning_a_wide_box_stays_wide(crops_of):
+    boxes, labels = crops_of(turn=False)(0).targets
+    x1, y1, x2, y2 = boxes[labels == 1].T
+    assert (x2 - x1 > y2 - y1).all()
+
+
+def test_views_respect_polarity():
+    grid = torch.arange(4).reshape(2, 2)
+
+    def seen(**symmetry):
+        return sorted(view.of_grid(grid, 0).tolist() for view in allowed_views(Symmetry(**symmetry)))
+
+    assert seen(mirror=False) == sorted(grid.rot90(turns).tolist() for turns in range(4))
+    assert seen(turn=False) == [grid.tolist(), grid.fliplr().tolist()]
+    assert seen(mirror=False, turn=False) == [grid.tolist()]
+
+
+@pytest.mark.parametrize("view", ALL_VIEWS)
+def test_a_teachers_boxes_turn_with_the_image(view):
+    distances, scores = torch.rand(1, 4, 4, 4) * 20, torch.zeros(1, 1, 4, 4)
+    scores[0, 0, 0, 1] = 1
+    turned = view.of_knowledge(Knowledge({}, {}, {8: scores}, {8: distances}))
+    box = to_boxes(turned.distances)[8][0][:, turned.scores[8][0, 0] == 1][:, 0]
+    assert torch.allclose(box, view.of_boxes(to_boxes({8: distances})[8][0, :, 0, 1], 32), atol=1e-5)
+
+
+def test_false_alarms_are_found_and_then_cropped(crops_of):
+    crops, model = crops_of(), untrained("ghost-pico").model
+    model.decode = lambda _: (torch.tensor([[DEFECT, LOOKALIKE]]).float(), torch.tensor([[[0, 0.9], [0.8, 0]]]))
+    alarms = FalseAlarms(crops)
+    alarms.search(model, pixels=1)
+    assert alarms.spots[0, :2].tolist() == [pytest.approx([*LOOKALIKE, 0.8]), [0] * 5]
+
+    def showing_it(spots):
+        return sum(((crop > 60) & (crop < 190)).any() for n in range(4) for crop in crops(n, spots).pixels)
+
+    assert showing_it(alarms.spots.numpy()) > 4 * showing_it(np.zeros((1, 1, 5)))
+
+
+def test_a_batch_is_prepared_once_and_reused_in_new_views(crops_of):
+    objective, prepared = Objective(untrained("ghost-pico").model), []
+    objective.prepare = lambda batch: prepared.append(batch) or batch
+    feed = Feed(crops_of(), objective, uses=2)
+    first, second, third = (feed(step) for step in (0, POOL, 2 * POOL))
+    assert len(prepared) == 2
+    assert torch.equal(second.pixels, first.seen(View(flip_y=True)).pixels)
+    assert torch.equal(third.pixels, prepared[1].pixels)

@@ -1,0 +1,118 @@
+import json
+import re
+import shutil
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import edgekit
+from edgekit import EdgekitError, GateError, workflows
+from edgekit.workflows import chain, options, shipping
+from edgekit.workflows.stage import Stage
+
+
+@pytest.fixture
+def repeat(finished_run, boards, student, tmp_path):
+    """Return a copy of the finished run, and a function that gives the same command on it."""
+    copy = shutil.copytree(finished_run, tmp_path / "run")
+    return copy, lambda **changes: workflows.run(
+        boards, out=copy, teacher=student, student="ghost-pico", **{"steps": 400} | changes
+    )
+
+
+def test_a_run_leaves_the_model_it_reports_on(finished_run, boards):
+    report = json.loads((finished_run / "report.json").read_text())
+    assert [stage["name"] for stage in report["stages"]] == ["teacher", "student", "calibrated", "pruned", "quantized"]
+    assert all((finished_run / stage["name"] / "manifest.json").exists() for stage in report["stages"])
+    shipped = finished_run / report["shipped"]["stage"] / "model.onnx"
+    assert shipped.read_bytes() == (finished_run / "model.onnx").read_bytes()
+    scored = workflows.evaluate(shipped, boards)
+    assert (scored["split"], scored["ap50"]) == ("test", pytest.approx(report["shipped"]["accuracy"]["ap50"]))
+    assert scored["ap50"] > 0.6
+
+
+def test_the_page_needs_no_other_file(finished_run):
+    sources = re.findall(r'(?:src|href)="([^"]{5})', (finished_run / "report.html").read_text("utf-8"))
+    assert len(sources) > 3 and set(sources) == {"data:"}
+
+
+def test_a_finished_run_is_left_alone_and_another_job_is_refused(repeat):
+    folder, run = repeat
+    before = {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+    assert run() == json.loads((folder / "report.json").read_text())
+    with pytest.raises(EdgekitError, match="differs in seed"):
+        run(seed=1)
+    assert before == {path: path.stat().st_mtime_ns for path in folder.rglob("*")}
+
+
+def test_an_interrupted_run_redoes_only_what_is_missing_and_survives_a_failed_stage(repeat, monkeypatch):
+    folder, run = repeat
+    (folder / "report.json").unlink()
+    shutil.rmtree(folder / "quantized")
+
+    def fail(*_):
+        raise GateError("no good")
+
+    for name in ("train", "distill", "prune", "quantize"):
+        monkeypatch.setattr(Stage, name, fail)
+    report = run()
+    assert report["skipped"] == {"quantized": "no good"}
+    assert report["shipped"]["stage"] != "quantized"
+
+
+def test_a_stage_that_hurts_is_never_shipped():
+    rows = {  # AP, AP50, ms, GFLOPs.
+        "student": (0.70, 0.95, 5, 1.0),
+        "calibrated": (0.695, 0.945, 3, 1.0),
+        "pruned": (0.695, 0.95, 2.9, 0.7),
+        "loses-ap": (0.68, 0.95, 1, 0.5),
+        "loses-ap50": (0.70, 0.93, 1, 0.5),
+    }
+    eligible = shipping.within_tolerance({name: SimpleNamespace(ap=r[0], ap50=r[1]) for name, r in rows.items()}, 0.01)
+    stages = [
+        {"name": name, "p50_ms": r[2], "gflops": r[3], "precision": "int8" if name == "calibrated" else "fp32"}
+        for name, r in rows.items()
+    ]
+    assert eligible == ["student", "calibrated", "pruned"]
+    assert [shipping.choose(stages, eligible, target) for target in ("cpu", "jetson")] == ["pruned", "calibrated"]
+
+
+def test_the_stages_share_out_the_budget(monkeypatch):
+    now = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(options, "time", SimpleNamespace(monotonic=lambda: now.seconds))
+    data = SimpleNamespace(dataset=SimpleNamespace(splits={}), options=options.Options(minutes=10))
+    run = chain._Chain(None, data, None, options.Clock(10))
+    for name in chain.SHARES:
+        now.seconds += run._budget(name).seconds + 2 * run.judging_seconds * (name == "student")
+    assert 550 < run.clock.spent <= 600
+
+
+def test_demo_trains_its_own_teacher(tmp_path, monkeypatch):
+    monkeypatch.setattr(chain, "DEMO_BOARDS", {"train": 6, "val": 2, "test": 2})
+    report = workflows.demo(out=tmp_path, steps=1, pretrained=False, turn=False)
+    assert (report["teacher"], report["data"]["images"]["train"]) == ("effnetv2-fpn-s", 6)
+    manifest = edgekit.load(tmp_path / "model.onnx").manifest
+    assert (manifest.symmetry.turn, manifest.lineage[0].command) == (False, "distill")
+
+
+def test_golden_boards_go_through_training_export_and_prediction(boards, board, tmp_path):
+    data = shutil.copytree(boards, tmp_path / "data")
+    (data / "golden").mkdir()
+    for prefix in ("train", "val", "test"):
+        shutil.copy(board, data / f"golden/{prefix}.jpg")
+    workflows.train(data, model="ghost-pico", out=tmp_path / "model", steps=60, with_golden=True)
+    workflows.export(tmp_path / "model", out=tmp_path / "model.onnx")
+    assert workflows.evaluate(tmp_path / "model.onnx", data)["images"] == 8
+    model = edgekit.load(tmp_path / "model.onnx")
+    same, other = (model.predict(board, g, min_score=0, limit=3) for g in (board, np.zeros((128, 128), np.uint8)))
+    assert not np.allclose(same.scores, other.scores)
+    (row,) = workflows.predict(tmp_path / "model.onnx", board, golden=data / "golden", min_score=0)
+    assert row["detections"][:3] == same.to_json()
+
+
+def test_eval_on_unsplit_data_never_defaults_to_the_images_trained_on(boards, tmp_path):
+    data = shutil.copytree(boards, tmp_path / "data")
+    (data / "data.yaml").write_text(re.sub(r"(val|test):.*\n", "", (boards / "data.yaml").read_text()))
+    workflows.train(data, model="ghost-pico", out=tmp_path / "model", steps=1)
+    assert workflows.evaluate(tmp_path / "model", data)["images"] == 4
