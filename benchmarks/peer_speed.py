@@ -1,0 +1,98 @@
+"""Time whole `predict` calls against the bare network of YOLO26n.
+
+    python benchmarks/peer_speed.py DEEPPCB MODEL.onnx...
+
+Ultralytics is AGPL, so it goes into a throwaway environment. Its network has random weights: only its time counts.
+"""
+
+import itertools
+import os
+import subprocess
+import tempfile
+import time
+import venv
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import typer
+
+import edgekit
+from edgekit.bench.device import describe_device
+from edgekit.bench.subjects import Timed
+from edgekit.bench.timing import interleaved
+from edgekit.cli.common import table
+from edgekit.core.images import to_pixels
+from edgekit.data import open_dataset
+from edgekit.runtime.ort import OrtRunner
+
+PEERS = {precision: Path(f"runs/peer/yolo26n-{precision}.onnx") for precision in ("fp32", "int8")}
+IMAGES = 100
+EXPORT = """
+import yaml
+from ultralytics import YOLO
+from ultralytics.nn.tasks import yaml_model_load
+
+with open("yolo26n-six.yaml", "w") as file:
+    yaml.safe_dump(yaml_model_load("yolo26n.yaml") | {"nc": 6}, file)
+YOLO("yolo26n-six.yaml").export(format="onnx", imgsz=640)
+"""
+
+
+def export_peer(out: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        venv.create(folder, with_pip=True)
+        python = Path(folder, "bin/python")
+        subprocess.run([python, "-m", "pip", "install", "-q", "ultralytics", "onnx", "onnxslim", "onnxruntime"], check=True)
+        offline = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": folder, "ORT_DISABLE_TELEMETRY": "1"}
+        subprocess.run([python, "-c", EXPORT], cwd=folder, env=os.environ | offline, check=True)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(Path(folder, "yolo26n-six.onnx").read_bytes())
+
+
+def quantize_peer(source: Path, out: Path, prepared: np.ndarray) -> None:
+    """Use uint8 activations and int8 weights, the form that ONNX Runtime runs fastest and that ours has."""
+    from onnxruntime import quantization
+
+    feeds = iter([{"images": prepared}])
+    reader = SimpleNamespace(get_next=lambda: next(feeds, None))
+    quantization.quantize_static(source, out, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
+
+
+def timed(function: Callable[[np.ndarray], object], inputs: Sequence[np.ndarray]) -> Timed:
+    turns = itertools.cycle(inputs)
+
+    def call() -> tuple[float, float, float]:
+        pixels, started = next(turns), time.perf_counter()
+        function(pixels)
+        return 0.0, time.perf_counter() - started, 0.0
+
+    return call
+
+
+def main(deeppcb: Path, models: list[Path], seconds: float = 5) -> None:
+    samples = open_dataset(deeppcb).split("test")
+    boards = [to_pixels(sample.image, channels=1)[..., 0] for sample in samples[:: len(samples) // IMAGES]]
+    prepared = np.tile(boards[0], (1, 3, 1, 1)).astype(np.float32) / 255
+    if not PEERS["fp32"].exists():
+        export_peer(PEERS["fp32"])
+    if not PEERS["int8"].exists():
+        quantize_peer(PEERS["fp32"], PEERS["int8"], prepared)
+
+    print(describe_device().name)
+    for threads in (1, 2):
+        ours = {str(path): edgekit.load(path, threads=threads) for path in models}
+        calls = {name: timed(OrtRunner(path.read_bytes(), path, threads).run, [prepared]) for name, path in PEERS.items()}
+        calls |= {name: timed(model.predict, boards) for name, model in ours.items()}
+        latencies = interleaved(list(calls.values()), seconds)
+        ms = {name: latency.p50_ms for name, latency in zip(calls, latencies, strict=True)}
+        lines: list[list[object]] = [[f"{threads} thread(s)", "precision", "ms", "× YOLO26n fp32", "× YOLO26n int8"]]
+        for name, each in ms.items():
+            label = [name, ours[name].manifest.precision] if name in ours else ["YOLO26n", name]
+            lines.append([*label, each, ms["fp32"] / each, ms["int8"] / each])
+        print(*table(lines), "", sep="\n")
+
+
+if __name__ == "__main__":
+    typer.run(main)
