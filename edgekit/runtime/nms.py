@@ -6,6 +6,7 @@ from edgekit.core.boxes import iou
 
 OVERLAP = 0.5
 VOTER_SHARE = 0.5  # Of the survivor's score. Tied to it, so that a box does not move with the threshold.
+CLASS_GAP = 2.0**24  # In pixels: keeps the classes apart in one sorted list.
 
 
 def suppress(
@@ -15,23 +16,27 @@ def suppress(
 
     boxes: (N, 4). scores: (N, classes). thresholds: (classes,), the lowest score to keep.
     """
-    lowest = thresholds.min()
-    flat = scores.ravel()
-    chosen = np.flatnonzero(flat >= lowest * VOTER_SHARE)
-    chosen = chosen[np.argsort(-flat[chosen], kind="stable")]
+    chosen = np.flatnonzero(scores.ravel() >= thresholds.min() * VOTER_SHARE)
     cells, labels = np.divmod(chosen, scores.shape[1])
-    boxes, flat = boxes[cells], flat[chosen]
-    waiting = {label: np.flatnonzero(labels == label) for label in set(labels.tolist())}
-    suppressed = np.zeros(len(chosen), bool)
+    # A box holds the centre of any that it overlaps by more than half, so its rivals are a short run in this order.
+    heights = labels * CLASS_GAP + (boxes[:, 1][cells] + boxes[:, 3][cells]) / 2
+    order = heights.argsort()
+    heights, labels = heights[order], labels[order]
+    boxes, flat = boxes.take(cells[order], axis=0), scores.ravel()[chosen[order]]
+
+    contenders = np.flatnonzero(flat >= thresholds[labels])
+    contenders = contenders[np.argsort(-flat[contenders], kind="stable")]
+    runs = heights.searchsorted(labels[contenders, None] * CLASS_GAP + boxes[contenders, 1::2])
+    standing = np.ones(len(flat), bool)
     kept, voted = [], []
-    for index in np.flatnonzero(flat >= thresholds[labels]).tolist():
-        if suppressed[index]:
+    for index, (first, last) in zip(contenders.tolist(), runs.tolist(), strict=True):
+        if not standing[index]:
             continue
-        rivals = waiting[labels[index]]
-        same = iou(boxes[index], boxes[rivals]) > OVERLAP
-        same[0] = True  # The survivor itself, even if its box is empty.
-        group, waiting[labels[index]] = rivals[same], rivals[~same]
-        suppressed[group] = True
+        first, last = min(first, index), max(last, index + 1)
+        same = (iou(boxes[index], boxes[first:last]) > OVERLAP) & standing[first:last]
+        same[index - first] = True  # The survivor itself, even if its box is empty.
+        group = first + np.flatnonzero(same)
+        standing[group] = False
         votes = np.maximum(flat[group] - flat[index] * VOTER_SHARE, 0) + 1e-12
         kept.append(index)
         voted.append(votes @ boxes[group] / votes.sum())

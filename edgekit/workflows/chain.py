@@ -1,8 +1,9 @@
 """`run` and `demo`: teacher, student, pruning and quantization within one time budget."""
 
 import json
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from edgekit.core.console import say
 from edgekit.core.errors import GateError
 from edgekit.core.files import PathLike, read_text
 from edgekit.core.manifest import Record
-from edgekit.data import DataLike
+from edgekit.data import DataLike, Sample
 from edgekit.loading import load
 from edgekit.runtime.scoring import score
 from edgekit.synth.generate import write_boards
@@ -39,9 +40,10 @@ RUN_PRODUCTS = (
     *(shipping.REPORT, shipping.PAGE, shipping.EXAMPLES, MODEL),
     *(f"{stage}/{name}" for stage in SHARES for name in (*PRODUCTS, MODEL)),
 )
-FIRST_GUESS_SECONDS = 12  # To export and score one candidate, until one has been.
 REPORTING_SECONDS = 12
-SECONDS_PER_TEST_PIXEL = 5e-8
+FIRST_GUESS_SECONDS = 12  # To export and score one candidate, until one has been.
+FIRST_GUESS_PER_PIXEL = 5e-8  # Seconds to score the test split, likewise.
+MARGIN = 1.5  # On those two, once they are measured.
 
 DEMO_BOARDS = {"train": 300, "val": 40, "test": 60}
 DEMO_MINUTES = 4
@@ -112,6 +114,7 @@ class _Chain:
         self.candidates: dict[str, Candidate] = {}
         self.skipped: dict[str, str] = {}
         self.judging_seconds: float = FIRST_GUESS_SECONDS
+        self.seconds_per_pixel = FIRST_GUESS_PER_PIXEL
 
     def follow(self, teacher: Checkpoint, trained: bool) -> dict[str, Any]:
         if trained:
@@ -160,8 +163,8 @@ class _Chain:
     def _budget(self, name: str) -> Budget:
         """Share out what is left, so that time lost or gained in one stage is made up by the later ones."""
         ahead = list(SHARES)[list(SHARES).index(name) :]
-        test_pixels = sum(s.size[0] * s.size[1] for s in self.data.dataset.splits.get("test", []))
-        reserve = len(ahead) * self.judging_seconds + REPORTING_SECONDS + test_pixels * SECONDS_PER_TEST_PIXEL
+        testing_seconds = self.seconds_per_pixel * _pixels(self.data.dataset.splits.get("test", []))
+        reserve = len(ahead) * self.judging_seconds + REPORTING_SECONDS + testing_seconds
         seconds = self.clock.share(SHARES[name][0] / sum(SHARES[stage][0] for stage in ahead), reserve)
         steps = self.data.options.steps
         return Budget(seconds=seconds, steps=steps and max(1, round(steps * SHARES[name][1])))
@@ -173,10 +176,16 @@ class _Chain:
             path = path / MODEL
             if not path.exists():
                 export(path.parent, out=path, images=[sample.image for sample in self.data.validation[:2]])
+        exported = time.monotonic()
         with load(path) as predictor:
             accuracy, _ = score(predictor, self.data.validation)
         self.candidates[name] = Candidate(path, accuracy)
         if name != TEACHER:
-            self.judging_seconds = 1.5 * (time.monotonic() - started)
+            self.judging_seconds = MARGIN * (time.monotonic() - started)
+            self.seconds_per_pixel = MARGIN * (time.monotonic() - exported) / _pixels(self.data.validation)
         say(f"{name}: AP50 {accuracy.ap50:.3f}, AP {accuracy.ap:.3f} on validation")
         return checkpoint
+
+
+def _pixels(samples: Sequence[Sample]) -> int:
+    return sum(math.prod(sample.size) for sample in samples)
