@@ -47,6 +47,8 @@ def remove_channels(model: Detector, pixels: Tensor, group: Group, channels: Seq
 
 def _trace(model: Detector, pixels: Tensor) -> tp.DependencyGraph:
     def outputs(model: Detector, pixels: Tensor) -> list[Tensor]:
-        return [level for maps in model(pixels) for level in maps.values()]
+        # Not the features: torch-pruning forgets that a tensor is a concatenation if it is also an output.
+        prediction = model(pixels)._replace(features={})
+        return [level for maps in prediction for level in maps.values()]
 
     return tp.DependencyGraph().build_dependency(model.eval(), pixels, forward_fn=outputs)

@@ -55,10 +55,14 @@ def test_an_impossible_speedup_says_what_is_possible():
         prune(checkpoint.model, [random_batch()], 50, checkpoint.blank_input())
 
 
-def test_a_twice_pruned_checkpoint_loads_in_a_new_process(finished_run, boards, tmp_path):
-    done = workflows.prune(finished_run / "pruned", boards, speedup=1.05, out=tmp_path, steps=1)
+def test_a_twice_pruned_checkpoint_loads_in_a_new_process(boards, tmp_path):
+    workflows.train(boards, model="ghost-nano", out=tmp_path / "whole", steps=1)
+    once = workflows.prune(tmp_path / "whole", boards, speedup=1.2, out=tmp_path / "once", steps=1)
+    twice = workflows.prune(tmp_path / "once", boards, speedup=1.2, out=tmp_path / "twice", steps=1)
     script = (
         "import sys; from edgekit.checkpoint import Checkpoint, count_parameters;"
         "print(count_parameters(Checkpoint.load(sys.argv[1]).model))"
     )
-    assert int(subprocess.check_output([sys.executable, "-c", script, tmp_path])) == done["params"] < 70_000
+    assert (
+        int(subprocess.check_output([sys.executable, "-c", script, twice["out"]])) == twice["params"] < once["params"]
+    )
