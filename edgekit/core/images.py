@@ -135,7 +135,8 @@ def _checked(array: np.ndarray) -> np.ndarray:
 def _opened(path: Path) -> Iterator[Image.Image]:
     with reading(path, Image.DecompressionBombError, SyntaxError):
         try:
-            with Image.open(path) as image:
+            # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+            with path.open("rb") as file, Image.open(file) as image:
                 yield image
         except UnidentifiedImageError:
             raise ValueError("not a readable image") from None
