@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import onnx
 import torch
 from torch import Tensor, nn
+from torch.export import Dim
 
 from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
@@ -39,7 +40,7 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
             input_names=[INPUT],
             output_names=OUTPUTS,
             opset_version=OPSET,
-            dynamic_shapes=[dict.fromkeys(range(3), torch.export.Dim.DYNAMIC)],
+            dynamic_shapes=[{0: Dim.DYNAMIC, 1: multiple * Dim("rows"), 2: multiple * Dim("columns")}],
             verbose=False,
         )
     assert program is not None

@@ -60,7 +60,7 @@ def test_recipes(tmp_path):
     with pytest.raises(EdgekitError, match="box loss has no weight"):
         find_recipe("", "", "paper", ["box"])
     with pytest.raises(EdgekitError, match="Did you mean 'fcd'"):
-        find_recipe("", "", None, ["fcdd"])
+        find_recipe("", "", None, ["fcd2"])
     (tmp_path / "mine.yaml").write_text("{losses: [cd], weights: {cd: 1}, schedule: {rate: 1}}")
     with pytest.raises(EdgekitError, match=r"mine\.yaml.*rate"):
         find_recipe("", "", tmp_path / "mine.yaml")

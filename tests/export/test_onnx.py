@@ -37,7 +37,7 @@ def test_onnxruntime_fuses_all_but_the_predictors(int8_onnx, tmp_path):
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(int8_onnx, options)
     kinds = Counter(node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
-    assert (kinds["Conv"], kinds["QuantizeLinear"]) == (2, 0) and kinds["QLinearConv"] > 10
+    assert (kinds["Conv"] + kinds["FusedConv"], kinds["QuantizeLinear"]) == (2, 0) and kinds["QLinearConv"] > 10
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
