@@ -44,7 +44,9 @@ def export_peer(out: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         venv.create(folder, with_pip=True)
         python = Path(folder, "bin/python")
-        subprocess.run([python, "-m", "pip", "install", "-q", "ultralytics", "onnx", "onnxslim", "onnxruntime"], check=True)
+        subprocess.run(
+            [python, "-m", "pip", "install", "-q", "ultralytics", "onnx", "onnxslim", "onnxruntime"], check=True
+        )
         offline = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": folder, "ORT_DISABLE_TELEMETRY": "1"}
         subprocess.run([python, "-c", EXPORT], cwd=folder, env=os.environ | offline, check=True)
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -83,7 +85,9 @@ def main(deeppcb: Path, models: list[Path], seconds: float = 5) -> None:
     print(describe_device().name)
     for threads in (1, 2):
         ours = {str(path): edgekit.load(path, threads=threads) for path in models}
-        calls = {name: timed(OrtRunner(path.read_bytes(), path, threads).run, [prepared]) for name, path in PEERS.items()}
+        calls = {
+            name: timed(OrtRunner(path.read_bytes(), path, threads).run, [prepared]) for name, path in PEERS.items()
+        }
         calls |= {name: timed(model.predict, boards) for name, model in ours.items()}
         latencies = interleaved(list(calls.values()), seconds)
         ms = {name: latency.p50_ms for name, latency in zip(calls, latencies, strict=True)}

@@ -17,6 +17,7 @@ class Mistake(NamedTuple):
     box: np.ndarray
     name: str
     score: float  # For a miss, the best that the model gave that defect, below its threshold.
+    mistaken: str | None  # Where only the class is wrong: the one reported for a miss, the true one for an alarm.
 
 
 def find_mistakes(
@@ -27,15 +28,20 @@ def find_mistakes(
     for sample, every in zip(samples, found, strict=True):
         reported = every.scores >= thresholds[every.labels]
         kept = every.select(reported)
-        overlaps = iou(every.boxes[:, None], sample.boxes) * (every.labels[:, None] == sample.labels)
+        names = np.array(every.classes)
+        overlaps, agree = iou(every.boxes[:, None], sample.boxes), every.labels[:, None] == sample.labels
+        confused = (overlaps >= MATCH) & ~agree & reported[:, None]
+        overlaps *= agree
         waiting = np.ones(len(sample.labels), bool)
         for index in np.flatnonzero(reported):
             free = overlaps[index] * waiting
             if free.max(initial=0) >= MATCH:
                 waiting[free.argmax()] = False
             else:
-                alarms.append(Mistake(sample, kept, every.boxes[index], every.names[index], every.scores[index]))
+                truth = next(iter(names[sample.labels[confused[index]]]), None)
+                alarms.append(Mistake(sample, kept, every.boxes[index], every.names[index], every.scores[index], truth))
         for index in np.flatnonzero(waiting):
             best = every.scores[overlaps[:, index] >= MATCH].max(initial=0)
-            misses.append(Mistake(sample, kept, sample.boxes[index], every.classes[sample.labels[index]], best))
+            guess = next(iter(names[every.labels[confused[:, index]]]), None)
+            misses.append(Mistake(sample, kept, sample.boxes[index], names[sample.labels[index]], best, guess))
     return sorted(misses, key=lambda miss: miss.score), sorted(alarms, key=lambda alarm: -alarm.score)

@@ -16,7 +16,7 @@ GAP = 6
 def annotated(image: ImageLike, found: Detections) -> Image.Image:
     picture = Image.fromarray(to_pixels(image, 3))
     pen = ImageDraw.Draw(picture)
-    font = ImageFont.load_default(max(11, max(picture.size) // 60))
+    font = ImageFont.load_default(max(11, max(picture.size) // 40))
     for box, score, name in zip(found.boxes.tolist(), found.scores, found.names, strict=True):
         text = f"{name} {score:.2f}"
         *_, width, height = pen.textbbox((0, 0), text, font)

@@ -31,7 +31,10 @@ def run_page(
         **report,
         curves=plots.lines(curves, "recall", "precision at IoU 0.5"),
         trade=plots.lines(trade, "latency, ms", "AP on validation", marker="o", log_x=True),
-        galleries={"Worst misses": _gallery(misses), "Worst false alarms": _gallery(alarms)},
+        galleries=[
+            ("Worst misses", "taken for", _gallery(misses)),
+            ("Worst false alarms", "labelled", _gallery(alarms)),
+        ],
         examples=data_uri(examples),
         colours={"labelled": LABELLED, "found": FOUND},
     )

@@ -13,3 +13,4 @@ def test_misses_and_false_alarms_worst_first():
     misses, alarms = find_mistakes([sample], [found], np.full(2, 0.3))
     assert [(miss.box.tolist(), miss.score) for miss in misses] == [(mislabelled, 0), (faint, 0.2)]
     assert [(alarm.name, alarm.score) for alarm in alarms] == [("b", 0.8), ("a", 0.5)]
+    assert [each.mistaken for each in misses + alarms] == ["b", None, "a", None]
