@@ -85,7 +85,10 @@ def bottleneck(
         layers.append(depthwise(hidden, kernel, stride, linear=True))
     if excite:
         layers.append(squeeze_excite(hidden))
-    branch = nn.Sequential(*layers, Ghost(hidden, outputs, linear=True))
+    project = Ghost(hidden, outputs, linear=True)
+    for half in (project.primary, project.cheap):  # A deep stack learns sooner if it starts as its shortcuts.
+        nn.init.constant_(half.norm.weight, 0.1)
+    branch = nn.Sequential(*layers, project)
     if stride == 1 and inputs == outputs:
         return Residual(branch)
     shortcut = nn.Sequential(depthwise(inputs, kernel, stride, linear=True), Conv(inputs, outputs, linear=True))

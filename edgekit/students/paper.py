@@ -40,7 +40,7 @@ PLAIN_BLOCKS = 2  # The first bottlenecks have no DFC attention.
 
 class PaperGhost(Spec):
     family: ClassVar[str] = "ghost-paper"
-    learning_rate: ClassVar[float] = 2e-3
+    learning_rate: ClassVar[float] = 6e-3
 
     neck: PositiveInt
     head: PositiveInt

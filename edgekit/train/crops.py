@@ -1,5 +1,6 @@
 """Training batches: square crops near native resolution, because defects are small."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -16,6 +17,8 @@ from edgekit.train.views import Batch, allowed_views
 SMALLEST_CROP, LARGEST_CROP = 128, 640
 BATCH_PIXELS = 32 * 128**2
 SMALLEST_BATCH = 4
+FEWEST_CELLS = 4  # Across a model's coarsest map. With fewer it sees only borders, and fails on whole images.
+SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
 AROUND_A_BOX, AROUND_AN_ALARM = 0.55, 0.35  # Shares of the crops. The others fall anywhere.
 ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
 STRETCH = 0.1
@@ -25,6 +28,7 @@ CACHE_BYTES = 2**30
 NO_ALARMS = np.zeros((1, 1, 5))
 
 Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
+Labelled = tuple[torch.Tensor, torch.Tensor, torch.Tensor]  # Pixels, boxes and labels.
 
 
 class ImageCache:
@@ -71,7 +75,9 @@ class Crops:
         self.seed = seed
         self.device = device
         self.side = crop_side(samples, multiple)
-        self.batch_size = max(SMALLEST_BATCH, BATCH_PIXELS // max(self.side, SMALLEST_CROP) ** 2)
+        self.across = math.ceil(FEWEST_CELLS * multiple / max(self.side, SMALLEST_CROP))  # Crops to a sheet's side.
+        wanted = max(SMALLEST_BATCH, BATCH_PIXELS // max(self.side, SMALLEST_CROP) ** 2)
+        self.batch_size = round_up(wanted, self.across**2)
         by_class: dict[int, list[Focus]] = {}
         for sample in samples:
             for box, label in zip(sample.boxes, sample.labels.tolist(), strict=True):
@@ -81,14 +87,17 @@ class Crops:
     def __call__(self, number: int, alarms: np.ndarray = NO_ALARMS) -> Batch:
         """alarms: (images, K, 5) boxes and scores of places that look like defects and are not."""
         rng = np.random.default_rng([*self.seed, number])
-        pixels, boxes, labels = zip(*(self._crop(rng, focus) for focus in self._focuses(rng, alarms)), strict=True)
+        crops, each = [self._crop(rng, focus) for focus in self._focuses(rng, alarms)], self.across**2
+        if each > 1:
+            crops = [_sheet(crops[start : start + each], self.across) for start in range(0, len(crops), each)]
+        pixels, boxes, labels = zip(*crops, strict=True)
         targets = Targets(
             pad_sequence(list(boxes), batch_first=True).to(self.device),
             pad_sequence(list(labels), batch_first=True, padding_value=IGNORE).to(self.device),
         )
         return Batch(torch.stack(pixels).to(self.device), targets)
 
-    def _crop(self, rng: np.random.Generator, focus: Focus) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    def _crop(self, rng: np.random.Generator, focus: Focus) -> Labelled:
         zoom = np.exp(rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH)
         sample, corner = focus[0], _corner(rng, focus, window=self.side / zoom)
         # Nearest pixels keep edges as sharp as the camera's, and repeat the border as the runtime does.
@@ -122,6 +131,17 @@ class Crops:
                 yield self.samples[index], alarms[index, rank, :4]
             else:
                 yield self.samples[rng.integers(len(self.samples))], None
+
+
+def _sheet(crops: Sequence[Labelled], across: int) -> Labelled:
+    """Lay crops edge to edge. One larger crop would hold far fewer defects for the same arithmetic."""
+    pixels, boxes, labels = zip(*crops, strict=True)
+    side, whole = len(pixels[0]), across * len(pixels[0])
+    rows = [torch.cat(pixels[start : start + across], dim=1) for start in range(0, len(crops), across)]
+    moved = [own + side * torch.tensor([place % across, place // across] * 2) for place, own in enumerate(boxes)]
+    upright = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
+    seams = torch.cat([upright, upright[:, [1, 0, 3, 2]]])
+    return torch.cat(rows), torch.cat([*moved, seams]), torch.cat([*labels, torch.full((len(seams),), IGNORE)])
 
 
 def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from PIL import Image
 
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
+from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
 from edgekit.train.crops import Crops, ImageCache
@@ -25,9 +26,14 @@ def crops_of(tmp_path):
     Image.fromarray(pixels).save(tmp_path / "board.png")
     samples = [Sample(tmp_path / "board.png", (500, 400), np.array([DEFECT], "f"), np.array([1]))]
 
-    def make(**symmetry):
+    def make(multiple=16, **symmetry):
         return Crops(
-            samples, ImageCache(1), multiple=16, symmetry=Symmetry(**symmetry), seed=(0,), device=torch.device("cpu")
+            samples,
+            ImageCache(1),
+            multiple=multiple,
+            symmetry=Symmetry(**symmetry),
+            seed=(0,),
+            device=torch.device("cpu"),
         )
 
     return make
@@ -41,6 +47,17 @@ def test_boxes_stay_on_their_pixels(crops_of, view):
     for pixels, box in zip(batch.pixels[shown], batch.targets.boxes[shown, 0], strict=True):
         y, x, _ = (pixels > 190).nonzero().T
         assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(box.tolist(), abs=0.51)
+
+
+def test_a_model_with_coarse_levels_gets_the_same_crops_in_sheets(crops_of):
+    loose, sheets = crops_of()(3), crops_of(multiple=128)(3)
+    assert sheets.pixels.shape == (2, 512, 512, 1)
+    assert (sheets.targets.labels == 1).sum() == (loose.targets.labels == 1).sum()
+    assert torch.equal(sheets.pixels[1, 128:256, 256:384], loose.pixels[16 + 6])
+    for pixels, boxes, labels in zip(sheets.pixels, *sheets.targets, strict=True):
+        for x1, y1, x2, y2 in boxes[labels == 1].round().int():
+            assert (pixels[y1:y2, x1:x2] > 190).float().mean() > 0.9
+        assert [120, 0, 136, 512] in boxes[labels == IGNORE].tolist()
 
 
 def test_without_turning_a_wide_box_stays_wide(crops_of):
