@@ -18,6 +18,8 @@ for command in (*training.COMMANDS, *deploying.COMMANDS):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # A pipe on Windows cannot carry every class name.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="edgekit")
     except (EdgekitError, OSError) as error:

@@ -1,6 +1,7 @@
 """Where every reader hands over its labels, to be checked in one place."""
 
 import math
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -70,7 +71,7 @@ class Builder:
                 )
             if np.abs(inside - box).max() > SLACK_PIXELS:
                 self.warn("boxes that reach outside the image were clipped", source)
-            label = Label(name, inside.tolist())
+            label = Label(_class_name(name, source), inside.tolist())
             if label in kept:
                 self.warn("repeated boxes were counted once", source)
             else:
@@ -81,9 +82,10 @@ class Builder:
         """Return the dataset. Classes that no reader listed are numbered by name."""
         if not self._entries:
             raise EdgekitError(f"{self.root}: no labelled images were found")
-        if len(set(self.classes)) < len(self.classes):
-            raise EdgekitError(f"{self.root}: two classes share a name: {', '.join(self.classes)}")
-        classes = self.classes or sorted({label.name for *_, labels in self._entries for label in labels})
+        listed = [_class_name(name, self.root) for name in self.classes]
+        if len(set(listed)) < len(listed):
+            raise EdgekitError(f"{self.root}: two classes share a name: {', '.join(listed)}")
+        classes = listed or sorted({label.name for *_, labels in self._entries for label in labels})
         splits: dict[str, list[Sample]] = {name: [] for name in empty_splits}
         for split, image, size, labels in sorted(self._entries, key=lambda entry: entry[1]):
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
@@ -92,6 +94,14 @@ class Builder:
         ordered = {name: splits[name] for name in ("train", "val", "test") if name in splits}
         warnings = (f"{problem}: {some_of(paths)}" for problem, paths in self._warnings.items())
         return Dataset(self.format, self.root, tuple(classes), ordered, tuple(warnings))
+
+
+def _class_name(name: str, source: Path) -> str:
+    """Names that look alike must be one class, whatever spaces and accents an editor saved them with."""
+    plain = " ".join(unicodedata.normalize("NFC", name).split())
+    if not plain or "Cc" in map(unicodedata.category, plain):
+        raise EdgekitError(f"{source}: the class name {name!r} is empty or holds a control character")
+    return plain
 
 
 def some_of(paths: Sequence[Path]) -> str:

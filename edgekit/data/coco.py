@@ -47,7 +47,7 @@ def describes(file: Path) -> bool:
     if file.suffix.lower() != ".json":
         return False
     text = read_text(file)
-    return any(key in text for key in ('"annotations"', '"file_name"', '"categories"'))
+    return not text.strip() or any(key in text for key in ('"annotations"', '"file_name"', '"categories"'))
 
 
 def read(files: list[Path], tree: Tree) -> Dataset:

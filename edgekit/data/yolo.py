@@ -29,6 +29,8 @@ def read(files: list[Path], tree: Tree) -> Dataset:
     if len(configs) > 1:
         raise EdgekitError(f"{tree.root} holds both {configs[0]} and {configs[1]}; name the one to use")
     names, splits = _from_config(configs[0]) if configs else _from_folders(files[0], tree)
+    if not names:
+        raise EdgekitError(f"{(configs or files)[0]} names no classes")
     builder = Builder("yolo", tree.root)
     builder.classes = list(names.values())
     for split, images in splits.items():

@@ -63,6 +63,8 @@ def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, 
         (yolo, {"line": "0 nan 0.5 0.1 0.1"}, "not finite"),
         (yolo, {"config": "train: nowhere/images\nnames: [a]"}, "'nowhere/images' does not exist"),
         (yolo, {"config": "train: train/images\nnames: [a, a]"}, "share a name"),
+        (yolo, {"config": "train: train/images\nnames: []"}, r"data\.yaml names no classes"),
+        (yolo, {"config": "train: train/images\nnames: ['', b]"}, "class name '' is empty"),
         (yolo, {"config": "names: [a"}, r"data\.yaml"),
         (coco, {"annotation": {"category_id": 3}}, "unknown class id 3"),
         (coco, {"annotation": {"image_id": 3}}, "unknown image id 3"),
@@ -112,11 +114,19 @@ def test_yolo_from_a_class_list(tmp_path):
     assert open_dataset(tmp_path).samples[0].labels.tolist() == [1]
 
 
-def test_a_damaged_coco_split_is_an_error_and_not_a_missing_split(tmp_path):
+@pytest.mark.parametrize("length", [0, 90])
+def test_a_damaged_coco_split_is_an_error_and_not_a_missing_split(tmp_path, length):
     whole = coco(tmp_path)
-    write(tmp_path / "annotations/val.json", whole.read_text()[:90])
+    write(tmp_path / "annotations/val.json", whole.read_text()[:length])
     with pytest.raises(EdgekitError, match=r"val\.json"):
         open_dataset(tmp_path)
+
+
+def test_names_that_look_alike_are_one_class(tmp_path):
+    for name, spelling in {"a": "trou bouch\u00e9", "b": "trou\u00a0bouche\u0301"}.items():
+        file = voc(tmp_path, name)
+        write(file, file.read_text().replace("short", spelling))
+    assert open_dataset(tmp_path).classes == ("trou bouch\u00e9",)
 
 
 def test_voc_splits_come_from_image_sets(tmp_path):
