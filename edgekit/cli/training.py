@@ -63,14 +63,10 @@ def run(
     **options: Any,
 ) -> None:
     """Train, distil, prune, quantize and export; ship the best and report. 30 minutes by default."""
-    choices = {
-        "teacher": teacher,
-        "student": student,
-        "target": target,
-        "speedup": speedup,
-        "tolerance": tolerance,
-    }
-    show(workflows.run(data, out=out, **choices | options), json, lambda report: _describe_run(report, out))
+    report = workflows.run(
+        data, out=out, teacher=teacher, student=student, target=target, speedup=speedup, tolerance=tolerance, **options
+    )
+    show(report, json, lambda report: _describe_run(report, out))
 
 
 @_trains

@@ -39,13 +39,14 @@ def needs_extra(extra: str) -> Iterator[None]:
 @contextmanager
 def reading(source: object, *faults: type[Exception]) -> Iterator[None]:
     """Report what a parser raises as a fault of `source`, a file or a place in one."""
+    expected: tuple[type[Exception], ...] = (ValueError, TypeError, *faults)
     try:
         yield
     except KeyError as error:
         raise EdgekitError(f"{source}: {error} is missing") from error
     except OSError as error:
         raise EdgekitError(f"{source}: {error.strerror or error}") from error
-    except (ValueError, TypeError, *faults) as error:
+    except expected as error:
         raise EdgekitError(f"{source}: {_cause(error)}") from error
 
 

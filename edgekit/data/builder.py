@@ -91,7 +91,7 @@ class Builder:
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
             numbers = np.array([classes.index(label.name) for label in labels], np.int64)
             splits.setdefault(split, []).append(Sample(image, size, boxes, numbers))
-        ordered = {name: splits[name] for name in ("train", "val", "test") if name in splits}
+        ordered: dict[str, list[Sample]] = {name: splits[name] for name in ("train", "val", "test") if name in splits}
         warnings = (f"{problem}: {some_of(paths)}" for problem, paths in self._warnings.items())
         return Dataset(self.format, self.root, tuple(classes), ordered, tuple(warnings))
 

@@ -82,8 +82,8 @@ class Distillation(Objective):
             case "score":
                 terms = [losses.soft_scores(flatten(ours.logits), flatten(theirs.scores))]
             case "box":
-                boxes = (flatten(to_boxes(side.distances)) for side in (ours, theirs))
-                terms = [losses.soft_boxes(*boxes, flatten(theirs.scores).amax(dim=-1))]
+                our_boxes, their_boxes = (flatten(to_boxes(side.distances)) for side in (ours, theirs))
+                terms = [losses.soft_boxes(our_boxes, their_boxes, flatten(theirs.scores).amax(dim=-1))]
         return torch.stack(terms).mean()
 
 

@@ -5,6 +5,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import onnx
 import torch
@@ -62,7 +63,7 @@ def _tidy(graph: onnx.GraphProto) -> None:
 
 
 def _operator(name: str, dtype: torch.dtype, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:
-    attributes = {"axis": 0} if scale.ndim else {}
+    attributes: dict[str, Any] = {"axis": 0} if scale.ndim else {}
     return torch.onnx.ops.symbolic(name, (x, scale, zero_point), attributes, dtype=dtype, shape=x.shape, version=OPSET)
 
 

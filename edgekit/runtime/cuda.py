@@ -70,4 +70,6 @@ class Buffer:
         resources.callback(cuda.Free, self.device)
         self.host = cuda.MallocHost(self.size)
         resources.callback(cuda.FreeHost, self.host)
-        self.array = np.frombuffer((ctypes.c_byte * self.size).from_address(self.host), dtype).reshape(shape)
+        self.array = np.frombuffer(memoryview((ctypes.c_byte * self.size).from_address(self.host)), dtype).reshape(
+            shape
+        )

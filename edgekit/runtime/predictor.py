@@ -70,7 +70,7 @@ class Predictor:
         thresholds = self.thresholds if min_score is None else np.full_like(self.thresholds, min_score)
         boxes, scores, labels = suppress(boxes, scores, thresholds, limit)
         boxes = clip(boxes, pixels.shape[1], pixels.shape[0])
-        return Detections(boxes, scores, labels, self.classes).select((sides(boxes) > 0).all(axis=1))
+        return Detections(boxes, scores, labels, self.classes).select(sides(boxes).min(axis=1) > 0)
 
     def close(self) -> None:
         self.runner.close()

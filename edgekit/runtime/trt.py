@@ -19,6 +19,9 @@ class TensorRtRunner:
     """Runs an engine on its own stream. Buffers and the CUDA graph are kept while the input's shape stays."""
 
     runtime = "tensorrt"
+    _runtime: Any
+    _engine: Any
+    _context: Any
 
     def __init__(self, engine: Engine, source: Path) -> None:
         self.header, self._source = engine.header, source
@@ -68,15 +71,15 @@ class TensorRtRunner:
         built, here = self.header.platform, Platform.of(self._trt, gpu)
         changes = "; ".join(built.differences(here))
         advice = f"Rebuild it here with: {self.header.rebuild}"
-        self._runtime: Any = self._trt.Runtime(self._logger)
-        self._engine: Any = self._runtime.deserialize_cuda_engine(plan)
+        self._runtime = self._trt.Runtime(self._logger)
+        self._engine = self._runtime.deserialize_cuda_engine(plan)
         if self._engine is None:
             cause = f"it was built elsewhere ({changes})" if changes else self._logger.summary()
             raise EdgekitError(f"TensorRT cannot load {self._source}: {cause}. {advice}")
         if changes or not self.header.verified:
             doubt = f"was built elsewhere ({changes})" if changes else "was never checked against its source"
             say(f"warning: {self._source} {doubt}. {advice}")
-        self._context: Any = self._engine.create_execution_context()
+        self._context = self._engine.create_execution_context()
         self._check(self._context is not None, "make an execution context")
 
     def _prepare(self, shape: tuple[int, ...]) -> None:

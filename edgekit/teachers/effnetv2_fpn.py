@@ -19,6 +19,9 @@ BLOCKS_BY_STRIDE = {8: slice(0, 3), 16: slice(3, 5), 32: slice(5, 6)}
 
 
 class Standardise(nn.Module):
+    mean: Tensor
+    std: Tensor
+
     def __init__(self, mean: float, std: float) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean))

@@ -130,7 +130,7 @@ class Crops:
                 index, rank = divmod(chosen, alarms.shape[1])
                 yield self.samples[index], alarms[index, rank, :4]
             else:
-                yield self.samples[rng.integers(len(self.samples))], None
+                yield self.samples[int(rng.integers(len(self.samples)))], None
 
 
 def _sheet(crops: Sequence[Labelled], across: int) -> Labelled:

@@ -51,7 +51,9 @@ class Muon(torch.optim.Optimizer):
 
 
 def make_optimisers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    kernels, decayed, plain = [], [], []
+    kernels: list[nn.Parameter] = []
+    decayed: list[nn.Parameter] = []
+    plain: list[nn.Parameter] = []
     for parameter in module.parameters():
         dense = parameter.ndim == 4 and parameter.shape[1] > 1 and len(parameter) >= NARROWEST
         if dense and schedule.optimiser == "muon":

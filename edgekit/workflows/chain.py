@@ -80,7 +80,7 @@ def run(
     given = Checkpoint.load(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
     if given is None:
         spec_named(str(teacher), "teacher")
-    training_set = TrainingSet(data, settings, given and given.manifest)
+    training_set = TrainingSet(data, settings, given.manifest if given else None)
     # Built before the folder is claimed, so that a failed download leaves nothing behind.
     must_train = given is None and (settings.overwrite or not (folder / TEACHER / MANIFEST).exists())
     tutor = given or training_set.new_model(str(teacher), pretrained=must_train)
@@ -126,7 +126,7 @@ class _Chain:
         self._optional("calibrated", lambda stage: stage.quantize(student, None))
         pruned = self._optional("pruned", lambda stage: stage.prune(student, teacher, self.choices.speedup))
         # Quantizing a pruned model that is already out of tolerance would waste the stage.
-        floats = {name: self.candidates[name].accuracy for name in ("student", "pruned") if name in self.candidates}
+        floats = {name: each.accuracy for name, each in self.candidates.items() if name in ("student", "pruned")}
         base = pruned if pruned and "pruned" in within_tolerance(floats, self.choices.tolerance) else student
         self._optional("quantized", lambda stage: stage.quantize(base, teacher))
 

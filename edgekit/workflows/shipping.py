@@ -52,7 +52,7 @@ def compare(
     plan = Plan(sizes=(size,), threads=1, seconds=TIMING_SECONDS, memory=False, image=dataset.split("val")[0].image)
     rows = [row for (row,) in measure([candidate.path for candidate in candidates.values()], plan)]
     fields = {"runtime", "precision", "params", "gflops", "bytes", "p50_ms", "p99_ms", "fps"}
-    stages = [
+    stages: list[dict[str, Any]] = [
         {"name": name, "validation": candidate.accuracy.to_json()} | row.model_dump(include=fields)
         for (name, candidate), row in zip(candidates.items(), rows, strict=True)
     ]
