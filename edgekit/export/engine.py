@@ -40,7 +40,7 @@ def make_engine(source: Source, precision: Precision, options: EngineOptions, ou
     batches = (1, options.batch, options.batch)
     smallest, usual, largest = (concrete_shape(source.axes, *each) for each in zip(batches, sizes, strict=True))
     profile = Profile(smallest=smallest, usual=usual, largest=largest)
-    say(f"building a {precision} engine with {trt.__name__} {trt.__version__}; on a Jetson this takes minutes")
+    say(f"building the {precision} engine with {trt.__name__} {trt.__version__}; on a Jetson this takes minutes")
     plan = build_plan(
         trt,
         source.graph,
