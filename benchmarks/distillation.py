@@ -29,12 +29,12 @@ def main(
     deeppcb: Path,
     out: Path = Path("runs/distillation"),
     student: str = "ghost-pico",
-    steps: int = 4000,
-    teacher_minutes: float = 5,
+    steps: int = 3000,
+    teacher_steps: int = 800,
     seeds: int = 2,
 ) -> None:
     data, teacher = development_split(deeppcb), out / "teacher"
-    results = {"teacher": workflows.train(data, model="effnetv2-fpn-s", out=teacher, minutes=teacher_minutes)}
+    results = {"teacher": workflows.train(data, model="effnetv2-fpn-s", out=teacher, steps=teacher_steps)}
     for seed in range(seeds):
         alone, distilled = out / f"alone-{seed}", out / f"distilled-{seed}"
         results[alone.name] = workflows.train(data, model=student, out=alone, steps=steps, seed=seed)

@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 import torch
+from onnxscript import ir
 from torch import Tensor, nn
 from torch.export import Dim
 
@@ -45,10 +46,25 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
             verbose=False,
         )
     assert program is not None
+    _measure_maps_last(program.model.graph)
     model = program.model_proto
     _tidy(model.graph)
     set_manifest(model, manifest)
     return model
+
+
+def _measure_maps_last(graph: ir.Graph) -> None:
+    """Read each level's size from its predictor.
+
+    The exporter reads it from the first convolution of that size, which runtimes then cannot fuse.
+    """
+    sizes = {node.outputs[0]: str((node.outputs[0].shape or ())[2:]) for node in graph if node.op_type == "Conv"}
+    last = {size: output for output, size in sizes.items()}
+    for output, size in sizes.items():
+        for reader in output.consumers():
+            if reader.op_type == "Shape":
+                reader.replace_input_with(0, last[size])
+    graph.sort()
 
 
 def _tidy(graph: onnx.GraphProto) -> None:
