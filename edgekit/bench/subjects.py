@@ -10,14 +10,7 @@ import numpy as np
 
 from edgekit.core.images import round_up, tiled, to_pixels
 from edgekit.core.manifest import Manifest, Precision
-from edgekit.export.graph import (
-    concrete_shape,
-    manifest_of,
-    only_input,
-    precision_of,
-    random_input,
-    read_onnx,
-)
+from edgekit.export.graph import concrete_shape, manifest_of, only_input, precision_of, random_input, read_onnx
 from edgekit.export.size import count_gflops, count_params
 from edgekit.loading import load, runtime_for
 from edgekit.runtime.engine_file import read_engine
@@ -101,10 +94,7 @@ class EngineSubject(Subject):
         self._header = header = engine.header
         self.manifest, self.precision, self.params = header.manifest, header.precision, header.params
         limits = zip(header.profile.smallest, header.profile.largest, strict=True)
-        self.axes, self.dtype = (
-            [low if low == high else -1 for low, high in limits],
-            np.dtype(header.input_type),
-        )
+        self.axes, self.dtype = ([low if low == high else -1 for low, high in limits], np.dtype(header.input_type))
         _, height, width, *planes = header.profile.usual if header.manifest else (1, *DEFAULT_SIZE)
         if not header.profile.admits((1, *DEFAULT_SIZE, *planes)):
             self.default_size = (width, height)

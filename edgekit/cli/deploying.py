@@ -58,18 +58,9 @@ def export(
         yield (f"Differs from its source in {done['parity']}" if done["parity"] else "Not compared with its source")
         yield suggest("bench", out)
 
-    options: dict[str, Any] = {
-        "format": format,
-        "precision": precision,
-        "images": images,
-        "overwrite": overwrite,
-    }
+    options: dict[str, Any] = {"format": format, "precision": precision, "images": images, "overwrite": overwrite}
     options |= {"size": size, "min_size": min_size, "max_size": max_size, "batch": batch}
-    show(
-        workflows.export(model, out=out, workspace=workspace, timing_cache=timing_cache, **options),
-        json,
-        describe,
-    )
+    show(workflows.export(model, out=out, workspace=workspace, timing_cache=timing_cache, **options), json, describe)
 
 
 def predict(
@@ -136,11 +127,7 @@ def bench(
             yield from (device, *table(bench_report.table(group)), "")
         yield bench_report.NOTE
 
-    plan: dict[str, Any] = {
-        "size": size.split(",") if size else None,
-        "batch": batch.split(","),
-        "threads": threads,
-    }
+    plan: dict[str, Any] = {"size": size.split(",") if size else None, "batch": batch.split(","), "threads": threads}
     plan |= {"runtime": runtime, "seconds": seconds, "sustain": sustain, "image": image, "memory": memory}
     show(workflows.bench(models, out=out or (), overwrite=overwrite, **plan), json, describe)
 

@@ -42,11 +42,7 @@ def make_engine(source: Source, precision: Precision, options: EngineOptions, ou
     profile = Profile(smallest=smallest, usual=usual, largest=largest)
     say(f"building the {precision} engine with {trt.__name__} {trt.__version__}; on a Jetson this takes minutes")
     plan = build_plan(
-        trt,
-        source.graph,
-        precision,
-        BuildOptions(profile, options.workspace, options.timing_cache),
-        source.path,
+        trt, source.graph, precision, BuildOptions(profile, options.workspace, options.timing_cache), source.path
     )
     header = Header(
         manifest=source.manifest and source.manifest.changed(precision=precision),
@@ -94,8 +90,5 @@ def _command(source: Source, precision: Precision, options: EngineOptions, out: 
     """Names without their folders, which would mean nothing on the device that reads this."""
     words = ["edgekit", "export", source.path.name, "--format", "tensorrt", "--precision", precision]
     for name, value in options.model_dump(exclude_defaults=True, exclude={"timing_cache"}).items():
-        words += [
-            f"--{name.replace('_', '-')}",
-            "x".join(map(str, value)) if isinstance(value, tuple) else str(value),
-        ]
+        words += [f"--{name.replace('_', '-')}", "x".join(map(str, value)) if isinstance(value, tuple) else str(value)]
     return shlex.join([*words, "--out", out.name, "--overwrite"])

@@ -10,14 +10,7 @@ from edgekit.core.errors import EdgekitError, needs_extra
 from edgekit.core.files import sha256
 from edgekit.core.images import pad, tiled, to_pixels
 from edgekit.core.manifest import Precision
-from edgekit.export.graph import (
-    concrete_shape,
-    manifest_of,
-    only_input,
-    precision_of,
-    random_input,
-    read_onnx,
-)
+from edgekit.export.graph import concrete_shape, manifest_of, only_input, precision_of, random_input, read_onnx
 from edgekit.export.parity import check_foreign_parity, check_parity
 from edgekit.loading import runtime_for
 from edgekit.runtime.ort import OrtRunner

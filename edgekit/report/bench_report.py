@@ -89,12 +89,7 @@ def as_html(rows: Rows) -> str:
             y.append(row["fps"])
         if swept := {key: points for key, points in series.items() if len(set(points[0])) > 1}:
             charts.append(plots.lines(swept, label, "images per second", marker="o"))
-    for key, label in (
-        ("p50_ms", "median ms"),
-        ("watts", "watts"),
-        ("celsius", "°C"),
-        ("gpu_mhz", "GPU MHz"),
-    ):
+    for key, label in (("p50_ms", "median ms"), ("watts", "watts"), ("celsius", "°C"), ("gpu_mhz", "GPU MHz")):
         timelines = {
             f"{name(row)} {_input(row)}": ([w["seconds"] for w in windows], [w[key] for w in windows])
             for row in rows

@@ -20,10 +20,7 @@ def annotated(image: ImageLike, found: Detections) -> Image.Image:
     for box, score, name in zip(found.boxes.tolist(), found.scores, found.names, strict=True):
         text = f"{name} {score:.2f}"
         *_, width, height = pen.textbbox((0, 0), text, font)
-        x, y = (
-            max(0, min(box[0], picture.width - width - 4)),
-            box[1] - height - 2 if box[1] > height else box[3],
-        )
+        x, y = (max(0, min(box[0], picture.width - width - 4)), box[1] - height - 2 if box[1] > height else box[3])
         pen.rectangle(box, outline=FOUND, width=2)
         pen.rectangle((x, y, x + width + 3, y + height + 2), FOUND)
         pen.text((x + 2, y), text, "white", font)

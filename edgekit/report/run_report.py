@@ -16,11 +16,7 @@ MISTAKES_SHOWN = 10
 
 
 def run_page(
-    report: dict[str, Any],
-    accuracy: Accuracy,
-    misses: Sequence[Mistake],
-    alarms: Sequence[Mistake],
-    examples: bytes,
+    report: dict[str, Any], accuracy: Accuracy, misses: Sequence[Mistake], alarms: Sequence[Mistake], examples: bytes
 ) -> str:
     """Return the HTML for `report`, the contents of report.json, and the shipped model's final scoring."""
     recall = np.linspace(0, 1, 101).tolist()

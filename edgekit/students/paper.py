@@ -26,13 +26,7 @@ GHOSTNET_V2 = {
         (3, 480, 112, True),
         (3, 672, 112, True),
     ],
-    32: [
-        (5, 672, 160, True),
-        (5, 960, 160, False),
-        (5, 960, 160, True),
-        (5, 960, 160, False),
-        (5, 960, 160, True),
-    ],
+    32: [(5, 672, 160, True), (5, 960, 160, False), (5, 960, 160, True), (5, 960, 160, False), (5, 960, 160, True)],
 }
 STEM_WIDTH = 16
 PLAIN_BLOCKS = 2  # The first bottlenecks have no DFC attention.
@@ -48,10 +42,7 @@ class PaperGhost(Spec):
     def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Detector:
         backbone = self._backbone(planes)
         neck = GhostPAN(
-            backbone.widths,
-            self.levels,
-            self.neck,
-            lambda inputs: bottleneck(inputs, self.neck, self.neck, 5),
+            backbone.widths, self.levels, self.neck, lambda inputs: bottleneck(inputs, self.neck, self.neck, 5)
         )
         head = DenseHead(self.levels, self.neck, classes, width=self.head, apart=2, centreness=True)
         return Detector(backbone, neck, head, multiple=max(self.levels))

@@ -69,12 +69,7 @@ class EffNetV2FPN(Spec):
         backbone = self._backbone(planes, pretrained)
         neck = FPN(backbone.widths, self.levels, self.width)
         head = DenseHead(
-            self.levels,
-            self.width,
-            classes,
-            width=self.width,
-            apart=self.head_depth,
-            centreness=self.centreness,
+            self.levels, self.width, classes, width=self.width, apart=self.head_depth, centreness=self.centreness
         )
         return Detector(backbone, neck, head, multiple=max(*self.levels, *backbone.widths))
 
@@ -98,11 +93,7 @@ class EffNetV2FPN(Spec):
 
 SIZES = {
     "effnetv2-fpn": EffNetV2FPN(
-        backbone="tf_efficientnetv2_s.in21k_ft_in1k",
-        levels=PAPER_LEVELS,
-        width=208,
-        head_depth=2,
-        centreness=True,
+        backbone="tf_efficientnetv2_s.in21k_ft_in1k", levels=PAPER_LEVELS, width=208, head_depth=2, centreness=True
     ),
     "effnetv2-fpn-s": EffNetV2FPN(backbone="tf_efficientnetv2_b0.in1k", width=64, head_depth=1, centreness=False),
 }

@@ -13,19 +13,7 @@ if TYPE_CHECKING:
     from edgekit.workflows.predicting import evaluate, predict
     from edgekit.workflows.training import distill, prune, quantize, train
 
-__all__ = [
-    "bench",
-    "check",
-    "demo",
-    "distill",
-    "evaluate",
-    "export",
-    "predict",
-    "prune",
-    "quantize",
-    "run",
-    "train",
-]
+__all__ = ["bench", "check", "demo", "distill", "evaluate", "export", "predict", "prune", "quantize", "run", "train"]
 
 _MODULES = {
     "benchmarking": ("bench",),

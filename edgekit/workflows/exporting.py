@@ -52,10 +52,4 @@ def export(
             content = graph.SerializeToString()
             parity = source.compare(OrtRunner(content, file), precision, file)
     write_atomically(file, content)
-    return {
-        "out": str(file),
-        "format": format,
-        "precision": precision,
-        "bytes": len(content),
-        "parity": parity,
-    }
+    return {"out": str(file), "format": format, "precision": precision, "bytes": len(content), "parity": parity}

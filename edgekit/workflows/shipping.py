@@ -42,11 +42,7 @@ def choose(stages: Sequence[dict[str, Any]], eligible: Sequence[str], target: st
 
 
 def compare(
-    candidates: Mapping[str, Candidate],
-    dataset: Dataset,
-    size: tuple[int, int],
-    target: str,
-    tolerance: float,
+    candidates: Mapping[str, Candidate], dataset: Dataset, size: tuple[int, int], target: str, tolerance: float
 ) -> dict[str, Any]:
     """Time every candidate, and return the report's `stages`, `device` and choice."""
     plan = Plan(sizes=(size,), threads=1, seconds=TIMING_SECONDS, memory=False, image=dataset.split("val")[0].image)

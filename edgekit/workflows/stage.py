@@ -83,11 +83,7 @@ class Stage:
         return [crops(number) for number in range(SAMPLE_BATCHES)]
 
     def _fit(
-        self,
-        learner: Checkpoint,
-        teacher: Checkpoint | None = None,
-        recipe: Recipe | None = None,
-        rate: float = 1.0,
+        self, learner: Checkpoint, teacher: Checkpoint | None = None, recipe: Recipe | None = None, rate: float = 1.0
     ) -> dict[str, Any]:
         device = best_device()
         multiple = max(learner.model.multiple, teacher.model.multiple if teacher else 1)
@@ -95,20 +91,13 @@ class Stage:
         settings = {"learning_rate": learner.spec.learning_rate} | (recipe.schedule if recipe else {})
         schedule = Schedule.model_validate(settings | {"learning_rate": rate * settings["learning_rate"]})
         torch.manual_seed(self.data.options.seed)
-        details: dict[str, Any] = {
-            "seed": self.data.options.seed,
-            "crop": crops.side,
-            "batch": crops.batch_size,
-        }
+        details: dict[str, Any] = {"seed": self.data.options.seed, "crop": crops.side, "batch": crops.batch_size}
         objective = Objective(learner.model)
         if teacher and recipe:
             tutor = teacher.copy().model
             objective = Distillation(learner.model, tutor, recipe, learner.blank_input(multiple))
             tutor.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-            details |= {
-                "teacher": teacher.manifest.architecture.name,
-                "recipe": recipe.model_dump(mode="json"),
-            }
+            details |= {"teacher": teacher.manifest.architecture.name, "recipe": recipe.model_dump(mode="json")}
         progress = fit(
             objective,
             Feed(crops, objective, recipe.reuse if recipe else REUSE),
@@ -127,10 +116,7 @@ class Stage:
         return details | progress.model_dump(include={"steps", "seconds", "device", "bfloat16"})
 
     def _save(self, checkpoint: Checkpoint, command: str, details: dict[str, Any]) -> Checkpoint:
-        lineage = (
-            *checkpoint.manifest.lineage,
-            Step(command=command, data=self.data.fingerprint, details=details),
-        )
+        lineage = (*checkpoint.manifest.lineage, Step(command=command, data=self.data.fingerprint, details=details))
         manifest = checkpoint.manifest.changed(lineage=lineage, symmetry=self.data.symmetry)
         saved = Checkpoint(checkpoint.model, manifest).save(self.folder)
         (self.folder / STATE).unlink(missing_ok=True)
