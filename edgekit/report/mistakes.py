@@ -39,7 +39,8 @@ def find_mistakes(
                 waiting[free.argmax()] = False
             else:
                 truth = next(iter(names[sample.labels[confused[index]]]), None)
-                alarms.append(Mistake(sample, kept, every.boxes[index], every.names[index], every.scores[index], truth))
+                name = names[every.labels[index]]
+                alarms.append(Mistake(sample, kept, every.boxes[index], name, every.scores[index], truth))
         for index in np.flatnonzero(waiting):
             best = every.scores[overlaps[:, index] >= MATCH].max(initial=0)
             guess = next(iter(names[every.labels[confused[:, index]]]), None)

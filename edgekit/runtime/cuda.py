@@ -70,6 +70,5 @@ class Buffer:
         resources.callback(cuda.Free, self.device)
         self.host = cuda.MallocHost(self.size)
         resources.callback(cuda.FreeHost, self.host)
-        self.array = np.frombuffer(memoryview((ctypes.c_byte * self.size).from_address(self.host)), dtype).reshape(
-            shape
-        )
+        pinned = memoryview((ctypes.c_byte * self.size).from_address(self.host))
+        self.array = np.frombuffer(pinned, dtype).reshape(shape)

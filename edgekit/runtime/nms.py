@@ -4,7 +4,7 @@ import numpy as np
 
 from edgekit.core.boxes import iou
 
-OVERLAP = 0.5
+OVERLAP = 0.5  # No lower, or the search for rivals below would miss some.
 VOTER_SHARE = 0.5  # Of the survivor's score. Tied to it, so that a box does not move with the threshold.
 CLASS_GAP = 2.0**24  # In pixels: keeps the classes apart in one sorted list.
 

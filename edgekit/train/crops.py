@@ -75,9 +75,9 @@ class Crops:
         self.seed = seed
         self.device = device
         self.side = crop_side(samples, multiple)
-        self.across = math.ceil(FEWEST_CELLS * multiple / max(self.side, SMALLEST_CROP))  # Crops to a sheet's side.
-        wanted = max(SMALLEST_BATCH, BATCH_PIXELS // max(self.side, SMALLEST_CROP) ** 2)
-        self.batch_size = round_up(wanted, self.across**2)
+        nominal = max(self.side, SMALLEST_CROP)  # Tiny images do not make batches or sheets grow.
+        self.across = math.ceil(FEWEST_CELLS * multiple / nominal)  # Crops to a sheet's side.
+        self.batch_size = round_up(max(SMALLEST_BATCH, BATCH_PIXELS // nominal**2), self.across**2)
         by_class: dict[int, list[Focus]] = {}
         for sample in samples:
             for box, label in zip(sample.boxes, sample.labels.tolist(), strict=True):
