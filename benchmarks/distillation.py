@@ -5,24 +5,13 @@
 It scores on DeepPCB's board groups 44000 and 92000, held out of training. The test split is not read.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import typer
+from splits import deeppcb_dev
 
 from edgekit import workflows
 from edgekit.cli.common import table
-from edgekit.data import Dataset, open_dataset
-
-HELD_OUT = ("44000", "92000")
-
-
-def development_split(deeppcb: Path) -> Dataset:
-    dataset = open_dataset(deeppcb)
-    splits: dict[str, list] = {"train": [], "val": []}
-    for sample in dataset.split("train"):
-        splits["val" if sample.image.name.startswith(HELD_OUT) else "train"].append(sample)
-    return replace(dataset, splits=splits)
 
 
 def main(
@@ -33,7 +22,7 @@ def main(
     teacher_steps: int = 800,
     seeds: int = 2,
 ) -> None:
-    data, teacher = development_split(deeppcb), out / "teacher"
+    data, teacher = deeppcb_dev(deeppcb), out / "teacher"
     results = {"teacher": workflows.train(data, model="effnetv2-fpn-s", out=teacher, steps=teacher_steps)}
     for seed in range(seeds):
         alone, distilled = out / f"alone-{seed}", out / f"distilled-{seed}"

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.masks import Outline
 
 SPLIT_NAMES = {
     "train": "train",
@@ -30,6 +31,7 @@ class Sample:
     boxes: np.ndarray  # (N, 4) float32
     labels: np.ndarray  # (N,) int64
     golden: Path | None = None
+    outlines: tuple[Outline, ...] = ()  # One for each box, unless no box has any polygon.
 
 
 @dataclass(frozen=True)

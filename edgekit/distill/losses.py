@@ -3,7 +3,8 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-from edgekit.nn.losses import overlap, quality_focal
+from edgekit.nn.losses import quality_focal
+from edgekit.nn.overlap import giou
 
 
 def centre_of(features: Tensor) -> Tensor:
@@ -39,8 +40,8 @@ def soft_boxes(student: Tensor, teacher: Tensor, confidence: Tensor) -> Tensor:
     """Return the GIoU loss between (B, N, 4) boxes, weighted by the teacher's squared (B, N) confidence."""
     weight = confidence.square()
     sure = weight > 0.01
-    _, giou = overlap(student[sure], teacher[sure])
-    return (weight[sure] * (1 - giou)).sum() / weight[sure].sum().clamp(min=1)
+    misfit = 1 - giou(student[sure], teacher[sure])
+    return (weight[sure] * misfit).sum() / weight[sure].sum().clamp(min=1)
 
 
 def standardised(features: Tensor) -> Tensor:

@@ -7,10 +7,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgekit.nn.detector import Knowledge
-from edgekit.nn.head import cell_centres, to_boxes
+from edgekit.nn.head import BACKGROUND_LOGIT, to_boxes, to_distances
 from edgekit.nn.levels import size_range
-
-BACKGROUND_LOGIT = -10.0
 
 
 def on_levels(knowledge: Knowledge, levels: Sequence[int]) -> Knowledge:
@@ -35,8 +33,7 @@ def on_levels(knowledge: Knowledge, levels: Sequence[int]) -> Knowledge:
         box, moved.scores[stride], moved.logits[stride] = (
             part.take_along_dim(surest, dim=0)[0] for part in (box, scores, logits)
         )
-        centres = cell_centres(stride, box)
-        moved.distances[stride] = torch.cat([centres - box[:, :2], box[:, 2:] - centres], dim=1)
+        moved.distances.update(to_distances({stride: box}))
     return moved
 
 

@@ -6,16 +6,19 @@ import torch
 from torch import Tensor
 
 from edgekit.nn.blocks import Maps
-from edgekit.nn.head import cell_centres
+from edgekit.nn.head import Prediction, cell_centres, flatten, to_boxes
 from edgekit.nn.levels import size_range
+from edgekit.nn.overlap import iou
 
 IGNORE = -1  # The label of a box that is too cut off to be either a defect or background.
 RADIUS = 1.5  # In cells, around a box's centre.
+SIMOTA_RADIUS, SIMOTA_MOST, SIMOTA_IOU_WEIGHT = 2.5, 10, 3.0
 
 
 class Targets(NamedTuple):
     boxes: Tensor  # (B, M, 4), padded with empty boxes.
     labels: Tensor  # (B, M), IGNORE for padding.
+    masks: Tensor | None = None  # (B, M, S, S) bool, each stretched over its box; empty where it has no outline.
 
 
 class Assignment(NamedTuple):
@@ -26,29 +29,58 @@ class Assignment(NamedTuple):
     centres: Tensor  # (P, 2)
 
 
+class Placement:
+    """Where the N cells of some maps lie in (B, M, 4) boxes. Its masks are (B, M, N)."""
+
+    def __init__(self, maps: Maps, boxes: Tensor) -> None:
+        cells = {stride: cell_centres(stride, level).flatten(1).T for stride, level in maps.items()}
+        self.centres = torch.cat(list(cells.values()))
+        limits = [
+            self.centres.new_tensor([stride, *size_range(stride, list(maps))]).expand(len(level), 3)
+            for stride, level in cells.items()
+        ]
+        stride, shortest, longest = torch.cat(limits).T  # Each (N,).
+
+        x1, y1, x2, y2 = boxes[..., None].unbind(2)  # Each (B, M, 1).
+        width, height = x2 - x1, y2 - y1
+        off_x, off_y = (self.centres[:, 0] - (x1 + x2) / 2).abs(), (self.centres[:, 1] - (y1 + y2) / 2).abs()
+        side = torch.maximum(width, height)
+        self.area = width * height
+        self.inside = (off_x < width / 2) & (off_y < height / 2)
+        self.sized = (side > shortest) & (side <= longest)  # On the level for the box's size.
+        self._cells_off = torch.maximum(off_x, off_y) / stride
+
+    def near(self, radius: float = RADIUS) -> Tensor:
+        # A box thinner than a cell may hold no cell's centre, so the nearest cell always counts.
+        return (self.inside & (self._cells_off < radius)) | (self._cells_off <= 0.5)
+
+
 def assign(maps: Maps, targets: Targets) -> Assignment:
     """Give each box the cells near its centre, on the level for its size. The smaller box wins a tie."""
-    cells = {stride: cell_centres(stride, level).flatten(1).T for stride, level in maps.items()}
-    centres = torch.cat(list(cells.values()))
-    limits = [
-        centres.new_tensor([stride, *size_range(stride, list(maps))]).expand(len(level), 3)
-        for stride, level in cells.items()
-    ]
-    stride, shortest, longest = torch.cat(limits).T  # Each (N,).
+    placement = Placement(maps, targets.boxes)
+    return _settle(placement, targets, placement.area.where(placement.near() & placement.sized, torch.inf))
 
-    x1, y1, x2, y2 = targets.boxes[..., None].unbind(2)  # Each (B, M, 1).
-    width, height = x2 - x1, y2 - y1
-    off_x, off_y = (centres[:, 0] - (x1 + x2) / 2).abs(), (centres[:, 1] - (y1 + y2) / 2).abs()
-    offset, side = torch.maximum(off_x, off_y), torch.maximum(width, height)
-    inside = (off_x < width / 2) & (off_y < height / 2)
-    # A box thinner than a cell may hold no cell's centre, so the nearest cell always counts.
-    near = (inside & (offset < RADIUS * stride)) | (offset <= stride / 2)
+
+@torch.no_grad()
+def simota(prediction: Prediction, targets: Targets) -> Assignment:
+    """Give each box the nearby cells that already predict it best, and more of them the better they do."""
+    placement = Placement(prediction.logits, targets.boxes)
+    near = placement.near(SIMOTA_RADIUS)
+    fit = iou(targets.boxes[:, :, None], flatten(to_boxes(prediction.distances))[:, None]) * near
+    score = flatten(prediction.scores()).mT.take_along_dim(targets.labels.clamp(min=0)[..., None], dim=1)
+    cost = -((score + 1e-8).log() + SIMOTA_IOU_WEIGHT * (fit + 1e-8).log()).where(near, -torch.inf)
+    most = min(SIMOTA_MOST, cost.shape[-1])
+    count = fit.topk(most).values.sum(dim=-1, keepdim=True).long().clamp(min=1)
+    dearest = cost.topk(most, largest=False).values.take_along_dim(count - 1, dim=-1)
+    return _settle(placement, targets, cost.where(cost <= dearest, torch.inf))
+
+
+def _settle(placement: Placement, targets: Targets, cost: Tensor) -> Assignment:
+    """Give each cell to the real box that claims it most cheaply. cost: (B, M, N), infinite for no claim."""
     real = (targets.labels != IGNORE)[..., None]
-    claims = near & real & (side > shortest) & (side <= longest)
-
-    smallest, owner = torch.where(claims, width * height, torch.inf).min(dim=1)
-    positive = smallest.isfinite()
+    cheapest, owner = cost.where(real, torch.inf).min(dim=1)
+    positive = cheapest.isfinite()
     image, cell = positive.nonzero(as_tuple=True)
     chosen = (image, owner[image, cell])
-    counted = positive | ~(inside & ~real).any(dim=1)
-    return Assignment(positive, counted, targets.boxes[chosen], targets.labels[chosen], centres[cell])
+    counted = positive | ~(placement.inside & ~real).any(dim=1)
+    return Assignment(positive, counted, targets.boxes[chosen], targets.labels[chosen], placement.centres[cell])

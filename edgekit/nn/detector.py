@@ -1,10 +1,11 @@
 """A detector: its network, its criterion and its decoding, each callable on its own."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from edgekit.nn.assign import Targets
+from edgekit.nn.assign import Targets, assign
 from edgekit.nn.blocks import Maps
 from edgekit.nn.head import DenseHead, Prediction, flatten, to_boxes
 from edgekit.nn.losses import Losses, dense_loss
@@ -19,24 +20,56 @@ class Knowledge(NamedTuple):
     distances: Maps
 
 
-class Detector(nn.Module):
-    """Takes (B, H, W, C) uint8 pixels, with H and W multiples of `multiple`."""
+class Detector(nn.Module, ABC):
+    """Takes (B, H, W, C) uint8 pixels, with H and W multiples of `multiple`.
 
-    def __init__(self, backbone: nn.Module, neck: nn.Module, head: DenseHead, multiple: int) -> None:
+    `forward` returns a prediction, the same in training and evaluation, that only the detector itself reads.
+    context: the side in pixels that its pooling or attention spans, which training images should fill.
+    """
+
+    mask_side = 0  # Of the grids in which it takes its targets' masks; 0 if it predicts none.
+
+    def __init__(self, backbone: nn.Module, neck: nn.Module, multiple: int, context: int = 0) -> None:
         super().__init__()
         self.backbone = backbone
         self.neck = neck
-        self.head = head
         self.multiple = multiple
+        self.context = context
+
+    @abstractmethod
+    def criterion(self, prediction: Any, targets: Targets) -> Losses: ...
+
+    @abstractmethod
+    def decode(self, prediction: Any) -> tuple[Tensor, Tensor]:
+        """Return (B, N, 4) boxes and (B, N, classes) scores, before NMS."""
+
+    @abstractmethod
+    def knowledge(self, pixels: Tensor) -> Knowledge: ...
+
+    def masks(self, prediction: Any, boxes: Tensor, scores: Tensor) -> Tensor | None:
+        """Return (B, N, S, S) probabilities, each stretched over its decoded box."""
+        return None
+
+
+class DenseDetector(Detector):
+    """One box and one score per class from every cell of a pyramid."""
+
+    def __init__(self, backbone: nn.Module, neck: nn.Module, head: DenseHead, multiple: int, context: int = 0) -> None:
+        super().__init__(backbone, neck, multiple, context)
+        self.head = head
 
     def forward(self, pixels: Tensor) -> Prediction:
         return self.head(self.neck(self.backbone(pixels)))
 
     def criterion(self, prediction: Prediction, targets: Targets) -> Losses:
-        return dense_loss(prediction, targets)
+        import os
+        from edgekit.nn.assign import simota
+
+        if os.environ.get("X_SIMOTA"):
+            return dense_loss(prediction, simota(prediction, targets))
+        return dense_loss(prediction, assign(prediction.logits, targets))
 
     def decode(self, prediction: Prediction) -> tuple[Tensor, Tensor]:
-        """Return (B, N, 4) boxes and (B, N, classes) scores, before NMS."""
         return flatten(to_boxes(prediction.distances)), flatten(prediction.scores())
 
     def knowledge(self, pixels: Tensor) -> Knowledge:
@@ -45,14 +78,17 @@ class Detector(nn.Module):
 
 
 class Decoded(nn.Module):
-    """Pixels in, boxes and scores out: what gets exported."""
+    """Pixels in; boxes, scores and any masks out: what gets run and exported."""
 
     def __init__(self, detector: Detector) -> None:
         super().__init__()
         self.detector = detector
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return self.detector.decode(self.detector(pixels))
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        prediction = self.detector(pixels)
+        found = self.detector.decode(prediction)
+        masks = self.detector.masks(prediction, *found)
+        return found if masks is None else (*found, masks)
 
 
 def count_parameters(model: nn.Module) -> int:

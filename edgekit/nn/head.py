@@ -1,7 +1,6 @@
 """The anchor-free head, and the boxes that its outputs stand for."""
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,7 +8,8 @@ from torch import Tensor, nn
 
 from edgekit.nn.blocks import Conv, Maps, by_stride
 
-PRIOR = 0.01  # The score that every cell starts with, so that background does not swamp the first steps.
+PRIOR_LOGIT = math.log(0.01 / 0.99)  # Every score starts at 0.01, so that background does not swamp the first steps.
+BACKGROUND_LOGIT = -10.0
 CELLS_PER_UNIT = 2  # Keeps the box outputs near 1.
 
 
@@ -34,7 +34,7 @@ class LevelHead(nn.Module):
         self.trunk = _tower(inputs, width, shared)
         self.class_tower = _tower(width if shared else inputs, width, apart)
         self.box_tower = _tower(width if shared else inputs, width, apart)
-        self.classify = _predictor(width, classes, bias=math.log(PRIOR / (1 - PRIOR)))
+        self.classify = _predictor(width, classes, bias=PRIOR_LOGIT)
         self.locate = _predictor(width, 4, bias=1.0)
         self.centre = _predictor(width, 1, bias=0.0) if centreness else None
 
@@ -49,22 +49,24 @@ class LevelHead(nn.Module):
 
 
 class DenseHead(nn.Module):
-    """Per level, `shared` convolutions and then `apart` more each for classes and for boxes."""
+    """Per level, `shared` convolutions of `width` and then `apart` more each for classes and for boxes.
+
+    inputs: the width of the features at each stride that gets a head.
+    """
 
     def __init__(
         self,
-        levels: Sequence[int],
-        inputs: int,
+        inputs: dict[int, int],
         classes: int,
         *,
-        width: int,
+        width: int | None = None,
         shared: int = 0,
         apart: int = 0,
         centreness: bool = False,
     ) -> None:
         super().__init__()
         self.levels = by_stride(
-            {stride: LevelHead(inputs, width, classes, shared, apart, centreness) for stride in levels}
+            {s: LevelHead(each, width or each, classes, shared, apart, centreness) for s, each in inputs.items()}
         )
 
     def forward(self, features: Maps) -> Prediction:
@@ -90,9 +92,21 @@ def to_boxes(distances: Maps) -> Maps:
     return {stride: cell_centres(stride, d).repeat(2, 1, 1) + d * signs for stride, d in distances.items()}
 
 
+def to_distances(boxes: Maps) -> Maps:
+    centres = {stride: cell_centres(stride, level) for stride, level in boxes.items()}
+    return {s: torch.cat([centres[s] - box[:, :2], box[:, 2:] - centres[s]], dim=1) for s, box in boxes.items()}
+
+
 def flatten(maps: Maps) -> Tensor:
     """Return the cells of all levels as (B, N, C), finest level first, row by row."""
     return torch.cat([level.flatten(2).transpose(1, 2) for level in maps.values()], dim=1)
+
+
+def unflatten(cells: Tensor, like: Maps) -> Maps:
+    """Undo `flatten`, for maps of the same sizes as `like`."""
+    sizes = {stride: level.shape[2:] for stride, level in like.items()}
+    parts = cells.transpose(1, 2).split([size.numel() for size in sizes.values()], dim=2)
+    return {stride: part.unflatten(2, size) for (stride, size), part in zip(sizes.items(), parts, strict=True)}
 
 
 def _tower(inputs: int, width: int, depth: int) -> nn.Sequential:

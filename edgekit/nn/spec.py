@@ -1,8 +1,10 @@
 """The description from which a detector is built."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar
 
+from edgekit.core.errors import EdgekitError, unknown
 from edgekit.core.manifest import Record
 from edgekit.nn.detector import Detector
 
@@ -12,6 +14,8 @@ class Spec(Record):
 
     family: ClassVar[str]
     learning_rate: ClassVar[float]
+    backbone_rate: ClassVar[float] = 1.0  # The backbone's share of that rate.
+    parts: ClassVar[tuple[str, ...]] = ()  # Those that can be switched off, by a subclass's `without` field.
 
     levels: tuple[int, ...] = ()  # The strides that have a head. Empty in a size table: follow the boxes.
 
@@ -21,3 +25,15 @@ class Spec(Record):
     def fitted(self, levels: tuple[int, ...]) -> "Spec":
         """Return this size, made to suit data whose boxes need `levels`."""
         return self.model_copy(update={"levels": self.levels or levels})
+
+    def with_masks(self) -> "Spec":
+        """Return this size with a mask head, if its family has one."""
+        return self
+
+    def lacking(self, parts: Sequence[str]) -> "Spec":
+        for part in parts:
+            if not self.parts:
+                raise EdgekitError(f"{self.family} models have no parts to switch off; drop --without")
+            if part not in self.parts:
+                raise unknown(f"part of {self.family}", part, self.parts)
+        return self.model_copy(update={"without": tuple(sorted(set(parts)))}) if parts else self

@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import nn
 
 from edgekit.nn.blocks import Conv, Patches, Stages
-from edgekit.nn.detector import Detector
+from edgekit.nn.detector import DenseDetector
 from edgekit.nn.head import DenseHead
 from edgekit.nn.spec import Spec
 from edgekit.students.ghost import Ghost, Residual, with_dfc
@@ -30,7 +30,7 @@ class FastGhost(Spec):
         stages = {stride: stage for stride, stage in self.stages.items() if stride <= 2 * max(levels)}
         return self.model_copy(update={"levels": levels, "stages": stages, "attention": max(levels) >= 32})
 
-    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Detector:
+    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> DenseDetector:
         stem = nn.Sequential(Patches(PATCH), Conv(planes * PATCH**2, self.stem), Conv(self.stem, self.stem, 3))
         stages: dict[int, nn.Module] = {}
         inputs = self.stem
@@ -40,8 +40,8 @@ class FastGhost(Spec):
             inputs = width
         backbone = Stages(stem, stages, {stride: width for stride, (width, _) in self.stages.items()})
         neck = GhostPAN(backbone.widths, self.levels, self.neck, lambda inputs: Ghost(inputs, self.neck))
-        head = DenseHead(self.levels, self.neck, classes, width=self.neck, shared=1)
-        return Detector(backbone, neck, head, multiple=max(self.stages))
+        head = DenseHead(dict.fromkeys(self.levels, self.neck), classes, shared=1)
+        return DenseDetector(backbone, neck, head, multiple=max(self.stages))
 
     def _block(self, width: int, stride: int) -> Residual:
         ghost = Ghost(width, width, 3)

@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import nn
 
 from edgekit.nn.blocks import Conv, Patches, Stages
-from edgekit.nn.detector import Detector
+from edgekit.nn.detector import DenseDetector
 from edgekit.nn.head import DenseHead
 from edgekit.nn.levels import PAPER_LEVELS
 from edgekit.nn.spec import Spec
@@ -39,13 +39,13 @@ class PaperGhost(Spec):
     neck: PositiveInt
     head: PositiveInt
 
-    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Detector:
+    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> DenseDetector:
         backbone = self._backbone(planes)
         neck = GhostPAN(
             backbone.widths, self.levels, self.neck, lambda inputs: bottleneck(inputs, self.neck, self.neck, 5)
         )
-        head = DenseHead(self.levels, self.neck, classes, width=self.head, apart=2, centreness=True)
-        return Detector(backbone, neck, head, multiple=max(self.levels))
+        head = DenseHead(dict.fromkeys(self.levels, self.neck), classes, width=self.head, apart=2, centreness=True)
+        return DenseDetector(backbone, neck, head, multiple=max(self.levels))
 
     def _backbone(self, planes: int) -> Stages:
         stages: dict[int, nn.Module] = {}

@@ -3,32 +3,17 @@
 from collections.abc import Sequence
 from typing import ClassVar, Literal
 
-import timm
-import torch
 from pydantic import PositiveInt
-from torch import Tensor, nn
+from torch import nn
 
-from edgekit.core.errors import EdgekitError
 from edgekit.nn.blocks import Conv, Maps, Patches, Stages, Upsample, by_stride
-from edgekit.nn.detector import Detector
+from edgekit.nn.detector import DenseDetector
 from edgekit.nn.head import DenseHead
 from edgekit.nn.levels import PAPER_LEVELS
 from edgekit.nn.spec import Spec
+from edgekit.teachers.pretrained import Standardise, timm_network
 
 BLOCKS_BY_STRIDE = {8: slice(0, 3), 16: slice(3, 5), 32: slice(5, 6)}
-
-
-class Standardise(nn.Module):
-    mean: Tensor
-    std: Tensor
-
-    def __init__(self, mean: float, std: float) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.tensor(mean))
-        self.register_buffer("std", torch.tensor(std))
-
-    def forward(self, x: Tensor) -> Tensor:
-        return (x - self.mean) / self.std
 
 
 class FPN(nn.Module):
@@ -65,25 +50,17 @@ class EffNetV2FPN(Spec):
     head_depth: PositiveInt
     centreness: bool
 
-    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Detector:
+    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> DenseDetector:
         backbone = self._backbone(planes, pretrained)
         neck = FPN(backbone.widths, self.levels, self.width)
         head = DenseHead(
-            self.levels, self.width, classes, width=self.width, apart=self.head_depth, centreness=self.centreness
+            dict.fromkeys(self.levels, self.width), classes, apart=self.head_depth, centreness=self.centreness
         )
-        return Detector(backbone, neck, head, multiple=max(*self.levels, *backbone.widths))
+        return DenseDetector(backbone, neck, head, multiple=max(*self.levels, *backbone.widths))
 
     def _backbone(self, planes: int, pretrained: bool) -> Stages:
-        try:
-            network = timm.create_model(self.backbone, pretrained=pretrained, in_chans=planes)
-        except (OSError, RuntimeError) as error:
-            raise EdgekitError(
-                f"cannot download the weights of timm/{self.backbone} from huggingface.co "
-                f"({type(error).__name__}). Connect once to cache them, or pass --no-pretrained"
-            ) from error
-        config = network.pretrained_cfg
-        standardise = Standardise(sum(config["mean"]) / 3, sum(config["std"]) / 3)
-        stem = nn.Sequential(Patches(), standardise, network.conv_stem, network.bn1)
+        network = timm_network(self.backbone, planes, pretrained)
+        stem = nn.Sequential(Patches(), Standardise(network), network.conv_stem, network.bn1)
         # The last stage holds most of the parameters, and small boxes do not need its context.
         strides = [stride for stride in BLOCKS_BY_STRIDE if stride <= 2 * max(self.levels)]
         widths = {info["reduction"]: info["num_chs"] for info in network.feature_info}

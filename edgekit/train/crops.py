@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from edgekit.core.boxes import area, clip, sides
 from edgekit.core.images import model_input, round_up
 from edgekit.core.manifest import Symmetry
+from edgekit.core.masks import grid_over
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
+from edgekit.nn.detector import Detector
 from edgekit.train.views import Batch, allowed_views
 
 SMALLEST_CROP, LARGEST_CROP = 128, 640
@@ -23,12 +27,34 @@ AROUND_A_BOX, AROUND_AN_ALARM = 0.55, 0.35  # Shares of the crops. The others fa
 ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
 STRETCH = 0.1
 LIGHT = 0.15
+ANY_VIEW = 0.2  # The share of crops that may be turned even if the boxes lie one way.
+LEANING = 0.25  # The mean natural logarithm of a class's aspect ratio from which they do.
+FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
 VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 CACHE_BYTES = 2**30
 NO_ALARMS = np.zeros((1, 1, 5))
 
 Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
-Labelled = tuple[torch.Tensor, torch.Tensor, torch.Tensor]  # Pixels, boxes and labels.
+
+
+class Canvas(NamedTuple):
+    """What the models need of a batch. The fields are `Detector`'s."""
+
+    multiple: int
+    context: int = 0
+    mask_side: int = 0
+
+    @classmethod
+    def suiting(cls, learner: Detector, *teachers: Detector) -> "Canvas":
+        models = (learner, *teachers)
+        return cls(max(m.multiple for m in models), max(m.context for m in models), learner.mask_side)
+
+
+class Labelled(NamedTuple):
+    pixels: torch.Tensor
+    boxes: torch.Tensor
+    labels: torch.Tensor
+    masks: torch.Tensor  # (M, S, S), where S is 0 for a model without masks.
 
 
 class ImageCache:
@@ -49,11 +75,20 @@ class ImageCache:
         return pixels
 
 
-def crop_side(samples: Sequence[Sample], multiple: int) -> int:
-    """Return a side that holds most boxes twice over, and is no larger than the images."""
+def crop_side(samples: Sequence[Sample], canvas: Canvas) -> int:
+    """Return a side that holds most boxes twice over and the models' context, and is no larger than the images."""
     box = np.quantile(sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1), 0.9)
     image = max(max(sample.size) for sample in samples)
-    return round_up(min(max(2 * box, SMALLEST_CROP), LARGEST_CROP, image), multiple)
+    return round_up(min(max(2 * box, SMALLEST_CROP, canvas.context), LARGEST_CROP, image), canvas.multiple)
+
+
+def lie_one_way(samples: Sequence[Sample]) -> bool:
+    """Return whether the average class is clearly wide or clearly tall, as on rolled or drawn material."""
+    labels = np.concatenate([sample.labels for sample in samples])
+    aspects = np.diff(np.log(sides(np.concatenate([sample.boxes for sample in samples]))))
+    by_class = [aspects[labels == label] for label in np.unique(labels)]
+    # Less what so few boxes could show by chance.
+    return bool(np.mean([abs(each.mean()) - 1 / math.sqrt(len(each)) for each in by_class]) > LEANING)
 
 
 class Crops:
@@ -63,20 +98,24 @@ class Crops:
         self,
         samples: Sequence[Sample],
         images: ImageCache,
+        canvas: Canvas,
         *,
-        multiple: int,
         symmetry: Symmetry,
         seed: Sequence[int],
         device: torch.device,
     ) -> None:
         self.samples = samples
         self.images = images
-        self.views = allowed_views(symmetry)
+        self._every_view = allowed_views(symmetry)
+        # Those that are as likely as the original. Boxes that lie one way are a cue, which quarter turns would erase.
+        upright = [view for view in self._every_view if not view.swap]
+        self.views = upright if lie_one_way(samples) else self._every_view
         self.seed = seed
         self.device = device
-        self.side = crop_side(samples, multiple)
+        self.side = crop_side(samples, canvas)
+        self.mask_side = canvas.mask_side
         nominal = max(self.side, SMALLEST_CROP)  # Tiny images do not make batches or sheets grow.
-        self.across = math.ceil(FEWEST_CELLS * multiple / nominal)  # Crops to a sheet's side.
+        self.across = math.ceil(FEWEST_CELLS * canvas.multiple / nominal)  # Crops to a sheet's side.
         self.batch_size = round_up(max(SMALLEST_BATCH, BATCH_PIXELS // nominal**2), self.across**2)
         by_class: dict[int, list[Focus]] = {}
         for sample in samples:
@@ -90,19 +129,19 @@ class Crops:
         crops, each = [self._crop(rng, focus) for focus in self._focuses(rng, alarms)], self.across**2
         if each > 1:
             crops = [_sheet(crops[start : start + each], self.across) for start in range(0, len(crops), each)]
-        pixels, boxes, labels = zip(*crops, strict=True)
+        pixels, boxes, labels, masks = zip(*crops, strict=True)
         targets = Targets(
             pad_sequence(list(boxes), batch_first=True).to(self.device),
             pad_sequence(list(labels), batch_first=True, padding_value=IGNORE).to(self.device),
+            pad_sequence(list(masks), batch_first=True).to(self.device) if self.mask_side else None,
         )
         return Batch(torch.stack(pixels).to(self.device), targets)
 
     def _crop(self, rng: np.random.Generator, focus: Focus) -> Labelled:
         zoom = np.exp(rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH)
-        sample, corner = focus[0], _corner(rng, focus, window=self.side / zoom)
-        # Nearest pixels keep edges as sharp as the camera's, and repeat the border as the runtime does.
-        columns, rows = (corner[:, None] + (np.arange(self.side) + 0.5) / zoom[:, None]).astype(np.intp)
-        pixels = self.images[sample].take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+        window = np.rint(self.side / zoom)
+        sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), self.side / window
+        pixels = _resized(self.images[sample], corner, window, self.side)
         gain, offset = rng.triangular(-1, 0, 1, size=2) * LIGHT
         pixels = (np.arange(256) * (1 + gain) + 128 * offset).clip(0, 255).astype(np.uint8).take(pixels)
 
@@ -110,13 +149,23 @@ class Crops:
         boxes = clip(whole, self.side, self.side)
         visible = area(boxes) / np.minimum(area(whole), self.side**2)
         labels = np.where(visible >= VISIBLE, sample.labels, IGNORE)
-        # One empty box, so that a batch of good boards still has a box axis to reduce over.
-        boxes = np.vstack([boxes[visible > 0], np.zeros(4)]).astype(np.float32)
-        labels = np.append(labels[visible > 0], IGNORE)
+        shown = np.flatnonzero(visible > 0)
+        # One more, empty box, so that a batch of good boards still has a box axis to reduce over.
+        masks = np.zeros((len(shown) + 1, self.mask_side, self.mask_side), bool)
+        if self.mask_side and sample.outlines:
+            for place, frame in enumerate(boxes[shown] / np.tile(zoom, 2) + np.tile(corner, 2)):
+                masks[place] = grid_over(sample.outlines[shown[place]], frame, self.mask_side)
+        boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
+        labels = np.append(labels[shown], IGNORE)
 
-        view = self.views[rng.integers(len(self.views))]
-        turned = view.of_grid(torch.from_numpy(pixels), 0)
-        return turned, view.of_boxes(torch.from_numpy(boxes), self.side), torch.from_numpy(labels)
+        views = self._every_view if rng.random() < ANY_VIEW else self.views
+        view = views[rng.integers(len(views))]
+        return Labelled(
+            view.of_grid(torch.from_numpy(pixels), 0),
+            view.of_boxes(torch.from_numpy(boxes), self.side),
+            torch.from_numpy(labels),
+            view.of_grid(torch.from_numpy(masks), 1),
+        )
 
     def _focuses(self, rng: np.random.Generator, alarms: np.ndarray) -> Iterator[Focus]:
         """Choose what each crop is to hold. Classes are drawn equally often, false alarms by their score."""
@@ -133,15 +182,28 @@ class Crops:
                 yield self.samples[int(rng.integers(len(self.samples)))], None
 
 
+def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:
+    """Return a window of the image at `side` pixels, with its border repeated as the runtime does."""
+    columns, rows = (
+        np.arange(start, start + length, dtype=np.intp) for start, length in zip(corner, window, strict=True)
+    )
+    pixels = image.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+    # Blending would give a thresholded image greys that it never has; repeating pixels would spoil a texture.
+    glance = pixels[::4, ::4]
+    mode = "nearest-exact" if np.mean((glance > 32) & (glance < 224)) < FEW_GREYS else "bilinear"
+    return F.interpolate(torch.from_numpy(pixels).permute(2, 0, 1)[None], side, mode=mode)[0].permute(1, 2, 0).numpy()
+
+
 def _sheet(crops: Sequence[Labelled], across: int) -> Labelled:
     """Lay crops edge to edge. One larger crop would hold far fewer defects for the same arithmetic."""
-    pixels, boxes, labels = zip(*crops, strict=True)
+    pixels, boxes, labels, masks = zip(*crops, strict=True)
     side, whole = len(pixels[0]), across * len(pixels[0])
     rows = [torch.cat(pixels[start : start + across], dim=1) for start in range(0, len(crops), across)]
     moved = [own + side * torch.tensor([place % across, place // across] * 2) for place, own in enumerate(boxes)]
     upright = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
     seams = torch.cat([upright, upright[:, [1, 0, 3, 2]]])
-    return torch.cat(rows), torch.cat([*moved, seams]), torch.cat([*labels, torch.full((len(seams),), IGNORE)])
+    ignored, blank = torch.full((len(seams),), IGNORE), masks[0].new_zeros(len(seams), *masks[0].shape[1:])
+    return Labelled(torch.cat(rows), *map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank])))
 
 
 def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray) -> np.ndarray:

@@ -64,7 +64,7 @@ def fit(
             torch.stack(list(losses.values())).sum().backward()
             for optimiser in optimisers:
                 for group in optimiser.param_groups:
-                    group["lr"] = schedule.rate_at(progress.used)
+                    group["lr"] = group["share"] * schedule.rate_at(progress.used)
                 optimiser.step()
                 optimiser.zero_grad()
 

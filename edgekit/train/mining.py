@@ -34,6 +34,8 @@ class FalseAlarms(nn.Module):
     @torch.no_grad()
     def search(self, model: Detector, pixels: float) -> None:
         """Scan about that many pixels of the next images in turn, replacing what was known of them."""
+        if all(max(sample.size) <= self._crops.side for sample in self._crops.samples):
+            return  # Each crop shows a whole image, so no place is seen too seldom.
         count = len(self._crops.samples)
         model.eval()
         for _ in range(count):

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from edgekit.train.objective import Objective
 from edgekit.train.schedule import Schedule
 
 MOMENTUM = 0.9
@@ -31,36 +32,40 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, kernels: list[nn.Parameter], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
-        super().__init__(kernels, {"lr": lr, "weight_decay": weight_decay})
+    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
+        super().__init__(groups, {})
         self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
-        (group,) = self.param_groups
-        for kernel in group["params"]:
-            if kernel.grad is None:
-                continue
-            state = self.state[kernel]
-            state["momentum"] = state.get("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 1 - MOMENTUM)
-            ahead = kernel.grad.lerp(state["momentum"], MOMENTUM).permute(0, 2, 3, 1)  # As laid out in memory.
-            update = orthogonalise(ahead.flatten(1).to(self.dtype))
-            size = group["lr"] * ADAM_RMS * math.sqrt(max(update.shape))
-            kernel.mul_(1 - group["lr"] * group["weight_decay"])
-            kernel.sub_(update.reshape(ahead.shape).permute(0, 3, 1, 2), alpha=size)
+        for group in self.param_groups:
+            for kernel in group["params"]:
+                if kernel.grad is not None:
+                    self._update(kernel, group["lr"], group["weight_decay"])
+
+    def _update(self, kernel: Any, rate: float, decay: float) -> None:
+        state = self.state[kernel]
+        state["momentum"] = state.get("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 1 - MOMENTUM)
+        ahead = kernel.grad.lerp(state["momentum"], MOMENTUM).permute(0, 2, 3, 1)  # As laid out in memory.
+        update = orthogonalise(ahead.flatten(1).to(self.dtype))
+        kernel.mul_(1 - rate * decay)
+        kernel.sub_(
+            update.reshape(ahead.shape).permute(0, 3, 1, 2), alpha=rate * ADAM_RMS * math.sqrt(max(update.shape))
+        )
 
 
-def make_optimisers(module: nn.Module, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
-    kernels: list[nn.Parameter] = []
-    decayed: list[nn.Parameter] = []
-    plain: list[nn.Parameter] = []
-    for parameter in module.parameters():
+def make_optimisers(objective: Objective, schedule: Schedule, dtype: torch.dtype) -> list[torch.optim.Optimizer]:
+    """Each parameter group holds its `share` of the learning rate."""
+    backbone = set(objective.model.backbone.parameters())
+    groups: dict[str, dict[float, list[nn.Parameter]]] = {"kernels": {}, "decayed": {}, "plain": {}}
+    for parameter in objective.parameters():
         dense = parameter.ndim == 4 and parameter.shape[1] > 1 and len(parameter) >= NARROWEST
-        if dense and schedule.optimiser == "muon":
-            kernels.append(parameter)
-        else:
-            (decayed if parameter.ndim > 1 else plain).append(parameter)
-    rate, decay = schedule.learning_rate, schedule.weight_decay
-    groups = [{"params": decayed, "weight_decay": decay}, {"params": plain, "weight_decay": 0.0}]
-    adam = torch.optim.AdamW(groups, rate, betas=(0.9, schedule.beta2), fused=True)
-    return [adam, Muon(kernels, rate, decay, dtype)] if kernels else [adam]
+        kind = "kernels" if dense and schedule.optimiser == "muon" else "decayed" if parameter.ndim > 1 else "plain"
+        groups[kind].setdefault(schedule.backbone_rate if parameter in backbone else 1.0, []).append(parameter)
+
+    def listed(kind: str, decay: float) -> list[dict[str, Any]]:
+        return [{"params": members, "share": share, "weight_decay": decay} for share, members in groups[kind].items()]
+
+    decay = schedule.weight_decay
+    adam = torch.optim.AdamW(listed("decayed", decay) + listed("plain", 0.0), betas=(0.9, schedule.beta2), fused=True)
+    return [adam, Muon(listed("kernels", decay), dtype)] if groups["kernels"] else [adam]

@@ -25,6 +25,7 @@ class Budget(Record):
 
 class Schedule(Record):
     learning_rate: PositiveFloat
+    backbone_rate: PositiveFloat = 1.0  # The backbone's share of that rate.
     weight_decay: NonNegativeFloat = 0.05
     optimiser: Literal["muon", "adam"] = "muon"
     beta2: float = Field(default=0.99, gt=0, lt=1)

@@ -58,6 +58,8 @@ class Batch(NamedTuple):
     knowledge: Knowledge | None = None
 
     def seen(self, view: View) -> "Batch":
-        targets = Targets(view.of_boxes(self.targets.boxes, self.pixels.shape[1]), self.targets.labels)
+        boxes, labels, masks = self.targets
+        masks = None if masks is None else view.of_grid(masks, 2)
+        targets = Targets(view.of_boxes(boxes, self.pixels.shape[1]), labels, masks)
         knowledge = view.of_knowledge(self.knowledge) if self.knowledge else None
         return Batch(view.of_grid(self.pixels, 1).contiguous(), targets, knowledge)

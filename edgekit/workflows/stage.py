@@ -17,6 +17,7 @@ from edgekit.core.files import write_atomically
 from edgekit.core.manifest import Step
 from edgekit.distill.objective import Distillation
 from edgekit.distill.recipe import Recipe, find_recipe
+from edgekit.train.crops import Canvas
 from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
 from edgekit.train.fit import fit
@@ -79,23 +80,24 @@ class Stage:
         return self.data.options.seed, len(checkpoint.manifest.lineage)
 
     def _sample_batches(self, checkpoint: Checkpoint) -> list[Batch]:
-        crops = self.data.crops(checkpoint.model.multiple, torch.device("cpu"), self._seed(checkpoint))
+        crops = self.data.crops(Canvas.suiting(checkpoint.model), torch.device("cpu"), self._seed(checkpoint))
         return [crops(number) for number in range(SAMPLE_BATCHES)]
 
     def _fit(
         self, learner: Checkpoint, teacher: Checkpoint | None = None, recipe: Recipe | None = None, rate: float = 1.0
     ) -> dict[str, Any]:
         device = best_device()
-        multiple = max(learner.model.multiple, teacher.model.multiple if teacher else 1)
-        crops = self.data.crops(multiple, device, self._seed(learner))
-        settings = {"learning_rate": learner.spec.learning_rate} | (recipe.schedule if recipe else {})
+        canvas = Canvas.suiting(learner.model, teacher.model if teacher else learner.model)
+        crops = self.data.crops(canvas, device, self._seed(learner))
+        settings = {"learning_rate": learner.spec.learning_rate, "backbone_rate": learner.spec.backbone_rate}
+        settings |= recipe.schedule if recipe else {}
         schedule = Schedule.model_validate(settings | {"learning_rate": rate * settings["learning_rate"]})
         torch.manual_seed(self.data.options.seed)
         details: dict[str, Any] = {"seed": self.data.options.seed, "crop": crops.side, "batch": crops.batch_size}
         objective = Objective(learner.model)
         if teacher and recipe:
             tutor = teacher.copy().model
-            objective = Distillation(learner.model, tutor, recipe, learner.blank_input(multiple))
+            objective = Distillation(learner.model, tutor, recipe, learner.blank_input(canvas.multiple))
             tutor.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             details |= {"teacher": teacher.manifest.architecture.name, "recipe": recipe.model_dump(mode="json")}
         progress = fit(

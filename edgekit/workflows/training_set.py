@@ -1,5 +1,6 @@
 """A dataset made ready to train on, and fresh models that suit it."""
 
+from collections.abc import Sequence
 from statistics import median_high
 
 import numpy as np
@@ -13,7 +14,7 @@ from edgekit.data import DataLike, open_dataset
 from edgekit.data.checks import decode_all, warnings_for
 from edgekit.data.golden import with_golden
 from edgekit.nn.levels import levels_for
-from edgekit.train.crops import Crops, ImageCache
+from edgekit.train.crops import Canvas, Crops, ImageCache
 from edgekit.workflows.options import Options
 
 
@@ -43,11 +44,14 @@ class TrainingSet:
         for warning in self.warnings:
             say(f"warning: {warning}")
 
-    def crops(self, multiple: int, device: torch.device, seed: tuple[int, int]) -> Crops:
-        return Crops(self.train, self._images, multiple=multiple, symmetry=self.symmetry, seed=seed, device=device)
+    def crops(self, canvas: Canvas, device: torch.device, seed: tuple[int, int]) -> Crops:
+        return Crops(self.train, self._images, canvas, symmetry=self.symmetry, seed=seed, device=device)
 
-    def new_model(self, name: str, kind: str = "model", *, pretrained: bool = True) -> Checkpoint:
-        spec = spec_named(name, kind).fitted(levels_for(np.concatenate([sample.boxes for sample in self.train])))
+    def new_model(self, name: str, *, pretrained: bool = True, without: Sequence[str] = ()) -> Checkpoint:
+        levels = levels_for(np.concatenate([sample.boxes for sample in self.train]))
+        spec = spec_named(name).lacking(without).fitted(levels)
+        if any(sample.outlines for sample in self.train):
+            spec = spec.with_masks()
         torch.manual_seed(self.options.seed)
         planes, classes = self.channels * (1 + self.golden), self.dataset.classes
         model = spec.build(planes, len(classes), pretrained=pretrained and self.options.pretrained)

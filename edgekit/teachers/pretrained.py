@@ -1,0 +1,34 @@
+"""Backbones from timm, and the input that their weights expect."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+from edgekit.core.errors import EdgekitError
+
+
+class Standardise(nn.Module):
+    """The mean and deviation that `network` was trained with, averaged so as to suit any number of planes."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        for name in ("mean", "std"):
+            self.register_buffer(name, torch.tensor(sum(network.pretrained_cfg[name]) / 3))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.std
+
+
+def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> Any:
+    try:
+        return timm.create_model(name, pretrained=pretrained, in_chans=planes, **settings)
+    except (OSError, RuntimeError) as error:
+        raise EdgekitError(
+            f"cannot download the weights of timm/{name} from huggingface.co "
+            f"({type(error).__name__}). Connect once to cache them, or pass --no-pretrained"
+        ) from error
