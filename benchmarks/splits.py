@@ -1,6 +1,6 @@
 """The splits behind the documented figures: `dev` ones to compare ideas on, the others for closing figures.
 
-    python benchmarks/splits.py neu-det NEU_DET runs/data/neu-det
+python benchmarks/splits.py neu-det NEU_DET runs/data/neu-det
 """
 
 import random
@@ -77,7 +77,9 @@ def main(name: str, data: Path, out: Path) -> None:
             for (x1, y1, x2, y2), label in zip(sample.boxes.tolist(), sample.labels.tolist(), strict=True):
                 annotations.append({"image_id": number, "category_id": label, "bbox": [x1, y1, x2 - x1, y2 - y1]})
         categories = [{"id": label, "name": each} for label, each in enumerate(dataset.classes)]
-        write_json(out / split / "labels.json", {"images": images, "annotations": annotations, "categories": categories})
+        write_json(
+            out / split / "labels.json", {"images": images, "annotations": annotations, "categories": categories}
+        )
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ def random_batch(side=128, count=2, boxes=((20, 30, 50, 56), (8, 4, 120, 100))):
         0, 256, (count, side, side, 1), dtype=torch.uint8, generator=torch.Generator().manual_seed(1)
     )
     labels = torch.arange(len(boxes)) % 2
-    return Batch(pixels, Targets(torch.tensor(boxes).float().expand(count, -1, -1), labels.expand(count, -1)))
+    masks = torch.ones(count, len(boxes), 8, 8).tril().bool()
+    return Batch(pixels, Targets(torch.tensor(boxes).float().expand(count, -1, -1), labels.expand(count, -1), masks))
 
 
 def foreign_model(nodes=None, constants=None, shape=(1, 3, 32, 32), outputs=("y",)):

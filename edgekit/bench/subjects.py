@@ -65,8 +65,8 @@ class Subject(ABC):
             prepared = time.perf_counter()
             outputs = self.runner.run(pixels)
             ran = time.perf_counter()
-            for boxes, scores, each in zip(outputs[0], outputs[1], frames, strict=True):
-                predictor.finish(boxes, scores, each)
+            for each, *its_outputs in zip(frames, *outputs, strict=True):
+                predictor.finish(its_outputs, each)
             return prepared - started, ran - prepared, time.perf_counter() - ran
 
         width, height = (round_up(side, wanted.multiple) for side in size)

@@ -10,6 +10,15 @@ from edgekit import workflows
 from edgekit.cli.common import Data, Json, Model, Overwrite, Threads, show, suggest, table
 
 ENGINES = "TensorRT engines"
+FIGURES = {
+    "ap50": "AP50",
+    "ap75": "AP75",
+    "ap": "AP",
+    "mask_ap": "Mask AP",
+    "precision": "Precision",
+    "recall": "Recall",
+    "f1": "F1",
+}
 
 
 def _size_option(help: str) -> Any:
@@ -22,7 +31,8 @@ def check(data: Data, json: Json = False) -> None:
     def describe(found: dict[str, Any]) -> Iterator[str]:
         splits = found["splits"].values()
         yield f"{found['format']}: {found['images']} images, {found['boxes']} boxes\n"
-        totals = [[key, *(split[key] for split in splits)] for key in ("images", "boxes")]
+        counted = ("images", "masks", "boxes") if found["masks"] else ("images", "boxes")
+        totals = [[key, *(split[key] for split in splits)] for key in counted]
         classes = [[f"  {name}", *(split["per_class"][name] for split in splits)] for name in found["classes"]]
         yield from table([["", *found["splits"]], *totals, *classes])
         yield from (f"warning: {warning}" for warning in found["warnings"])
@@ -91,17 +101,20 @@ def evaluate(
     model: Model,
     data: Data,
     split: Annotated[str | None, Option(metavar="NAME", help="By default test, or else val.")] = None,
+    min_score: Annotated[float | None, Option(help="The threshold for precision, recall and F1.")] = None,
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Score a model with COCO's average precision."""
+    """Score a model by COCO's average precision, and by precision, recall and F1 at its thresholds."""
 
     def describe(scored: dict[str, Any]) -> Iterator[str]:
         rows = [("all", scored), *scored["per_class"].items()]
         title = f"{scored['split']}, {scored['images']} images"
-        yield from table([[title, "AP50", "AP"], *([name, each["ap50"], each["ap"]] for name, each in rows)])
+        shown = {key: heading for key, heading in FIGURES.items() if key in scored}
+        lines = ([name, *(each.get(key, "") for key in shown)] for name, each in rows)
+        yield from table([[title, *shown.values()], *lines])
 
-    show(workflows.evaluate(model, data, split=split, threads=threads), json, describe)
+    show(workflows.evaluate(model, data, split=split, min_score=min_score, threads=threads), json, describe)
 
 
 def bench(

@@ -10,6 +10,8 @@ from typer import Argument, Option
 from edgekit import workflows
 from edgekit.cli.common import Data, Json, Overwrite, show, suggest, table
 
+TEACHERS = "effnetv2-fpn, sshp-yolo or swin-cascade, with -s for a CPU"
+
 Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
 Student = Annotated[str, Option(metavar="NAME", help="ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint.")]
@@ -51,9 +53,7 @@ def demo(out: Out = Path("runs/demo"), *, json: bool, **options: Any) -> None:
 def run(
     data: Data,
     out: Out,
-    teacher: Annotated[
-        str, Option(metavar="NAME|CKPT", help="A teacher to train, or a trained one.")
-    ] = "effnetv2-fpn-s",
+    teacher: Annotated[str, Option(metavar="NAME|CKPT", help=f"{TEACHERS}; or a checkpoint.")] = "effnetv2-fpn-s",
     student: Student = "ghost-nano",
     target: Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")] = "cpu",
     speedup: Annotated[float, Option(help="What pruning divides the FLOPs by.")] = 1.3,
@@ -72,14 +72,16 @@ def run(
 @_trains
 def train(
     data: Data,
-    model: Annotated[str, Option(metavar="NAME", help="effnetv2-fpn, effnetv2-fpn-s or a student.")],
+    model: Annotated[str, Option(metavar="NAME", help=f"{TEACHERS}; or a student.")],
     out: Out,
+    without: Annotated[str | None, Option(help="Parts of sshp-yolo to switch off: elan-c,asppcspc,siou.")] = None,
     *,
     json: bool,
     **options: Any,
 ) -> None:
     """Train a teacher, or a student on its own. 10 minutes by default."""
-    show(workflows.train(data, model=model, out=out, **options), json, lambda done: _describe_stage(done, data))
+    done = workflows.train(data, model=model, out=out, without=_names(without) or (), **options)
+    show(done, json, lambda done: _describe_stage(done, data))
 
 
 @_trains
@@ -95,7 +97,7 @@ def distill(
     **options: Any,
 ) -> None:
     """Train a student under a teacher. 10 minutes by default."""
-    chosen = None if losses is None else [name.strip() for name in losses.split(",")]
+    chosen = _names(losses)
     done = workflows.distill(data, teacher=teacher, student=student, out=out, losses=chosen, recipe=recipe, **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
@@ -132,12 +134,17 @@ def quantize(
     show(done, json, lambda done: _describe_stage(done, data))
 
 
+def _names(listed: str | None) -> list[str] | None:
+    return None if listed is None else [name.strip() for name in listed.split(",")]
+
+
 def _describe_stage(done: dict[str, Any], data: Path) -> Iterator[str]:
     out, accuracy = done["out"], done["validation"]
     yield f"{done['model']}, {done['params']:,} parameters, saved in {out}"
     if "flops_speedup" in done:
         yield f"{done['flops_speedup']:.2f}× fewer FLOPs"
-    yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f} on validation"
+    of_masks = f", mask AP {accuracy['mask_ap']:.3f}" if "mask_ap" in accuracy else ""
+    yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f}{of_masks} on validation"
     if done["is_student"]:
         yield suggest("export", out, "--format", "onnx", "--out", f"{out}.onnx")
     else:

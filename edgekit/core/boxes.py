@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from edgekit.core.masks import Masks
+
 
 @dataclass(frozen=True)
 class Detections:
@@ -13,6 +15,7 @@ class Detections:
     scores: np.ndarray  # (N,) float32
     labels: np.ndarray  # (N,) int64, indices into `classes`
     classes: tuple[str, ...]
+    masks: Masks | None = None
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -22,12 +25,15 @@ class Detections:
         return [self.classes[label] for label in self.labels]
 
     def select(self, chosen: np.ndarray) -> "Detections":
-        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen], self.classes)
+        masks = None if self.masks is None else self.masks.select(chosen)
+        return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen], self.classes, masks)
 
     def to_json(self) -> list[dict[str, object]]:
+        rows = zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)
         return [
             {"box": [round(edge, 2) for edge in box], "score": round(score, 4), "label": name}
-            for box, score, name in zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)
+            | ({"mask": self.masks.encoded(index)} if self.masks else {})
+            for index, (box, score, name) in enumerate(rows)
         ]
 
 

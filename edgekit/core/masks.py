@@ -1,6 +1,6 @@
 """Objects' shapes: polygons as they are labelled, and small grids as they are predicted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -52,6 +52,9 @@ class Masks:
         window = whole[top:bottom, left:right]
         window[:] = np.asarray(stretched)[: window.shape[0], : window.shape[1]] >= 0.5
         return whole
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.__getitem__, range(len(self)))
 
     def select(self, chosen: np.ndarray) -> "Masks":
         return replace(self, grids=self.grids[chosen], frames=self.frames[chosen])

@@ -1,22 +1,29 @@
-"""COCO average precision."""
+"""COCO average precision, of boxes and of masks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
 from edgekit.core.boxes import Detections, sides
+from edgekit.core.masks import Outline, filled
 
 AT_50, AT_75 = 0, 5  # Positions among COCO's IoU thresholds 0.50, 0.55, ... 0.95.
+
+Row = dict[str, Any]  # One of COCO's annotations.
 
 
 class Truth(Protocol):
     @property
+    def size(self) -> tuple[int, int]: ...
+    @property
     def boxes(self) -> np.ndarray: ...
     @property
     def labels(self) -> np.ndarray: ...
+    @property
+    def outlines(self) -> Sequence[Outline]: ...
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,7 @@ class Accuracy:
     """For each class that has boxes, precision at 10 IoU thresholds and 101 recalls."""
 
     precision: dict[str, np.ndarray]
+    masks: "Accuracy | None" = None  # Where the model predicts masks and the labels have polygons.
 
     @property
     def ap(self) -> float:
@@ -40,42 +48,70 @@ class Accuracy:
     def _mean(self, thresholds: int | slice) -> float:
         return float(np.mean([table[thresholds] for table in self.precision.values()]))
 
+    def _of(self, name: str) -> "Accuracy":
+        outlined = self.masks._of(name) if self.masks and name in self.masks.precision else None
+        return Accuracy({name: self.precision[name]}, outlined)
+
+    def _figures(self) -> dict[str, Any]:
+        of_masks = {f"mask_{key}": value for key, value in self.masks._figures().items()} if self.masks else {}
+        return {"ap": self.ap, "ap50": self.ap50, "ap75": self.ap75} | of_masks
+
     def to_json(self) -> dict[str, Any]:
-        per_class = {
-            name: {"ap": float(table.mean()), "ap50": float(table[AT_50].mean())}
-            for name, table in self.precision.items()
-        }
-        return {"ap": self.ap, "ap50": self.ap50, "ap75": self.ap75, "per_class": per_class}
+        return self._figures() | {"per_class": {name: self._of(name)._figures() for name in self.precision}}
 
 
 def coco_accuracy(truths: Sequence[Truth], found: Sequence[Detections], classes: Sequence[str]) -> Accuracy:
     """Score the detections of each image against its labels; both index into `classes`."""
-    true_rows, found_rows = [], []
-    for image, (truth, detections) in enumerate(zip(truths, found, strict=True), start=1):
-        true_rows += _rows(image, truth, np.ones(len(truth.labels)))
-        found_rows += _rows(image, detections, detections.scores)
 
-    def as_coco(rows: list[dict[str, Any]]) -> COCO:
-        return COCO(
-            {
-                "images": [{"id": index + 1} for index in range(len(truths))],
-                "categories": [{"id": index + 1, "name": name} for index, name in enumerate(classes)],
-                "annotations": [row | {"id": index + 1} for index, row in enumerate(rows)],
-            }
+    def scored(
+        kind: str, true_rows: Callable[[Any], Iterator[Row]], found_rows: Callable[[Any], Iterator[Row]]
+    ) -> Accuracy:
+        ours, theirs = (
+            _as_coco(map(found_rows, found), truths, classes),
+            _as_coco(map(true_rows, truths), truths, classes),
         )
+        scorer = COCOeval_faster(theirs, ours, kind, print_function=lambda *_: None)
+        scorer.evaluate()
+        scorer.accumulate()
+        precision = scorer.eval["precision"][..., 0, -1]  # Objects of any area, 100 detections an image.
+        tables = {name: precision[..., index] for index, name in enumerate(classes)}
+        return Accuracy({name: table for name, table in tables.items() if table.min() >= 0})
 
-    scorer = COCOeval_faster(as_coco(true_rows), as_coco(found_rows), "bbox", print_function=lambda *_: None)
-    scorer.evaluate()
-    scorer.accumulate()
-    precision = scorer.eval["precision"][..., 0, -1]  # Boxes of any area, 100 detections an image.
-    tables = {name: precision[..., index] for index, name in enumerate(classes)}
-    return Accuracy({name: table for name, table in tables.items() if table.min() >= 0})
+    accuracy = scored("bbox", _boxes, _found_boxes)
+    if all(each.masks is not None for each in found) and any(truth.outlines for truth in truths):
+        return replace(accuracy, masks=scored("segm", _true_masks, _found_masks))
+    return accuracy
 
 
-def _rows(image: int, objects: Truth, scores: np.ndarray) -> list[dict[str, Any]]:
+def _as_coco(rows_by_image: Iterator[Iterator[Row]], truths: Sequence[Truth], classes: Sequence[str]) -> COCO:
+    rows = [row | {"image_id": image} for image, rows in enumerate(rows_by_image, start=1) for row in rows]
+    return COCO(
+        {
+            "images": [{"id": n, "width": t.size[0], "height": t.size[1]} for n, t in enumerate(truths, start=1)],
+            "categories": [{"id": number, "name": name} for number, name in enumerate(classes, start=1)],
+            "annotations": [row | {"id": number} for number, row in enumerate(rows, start=1)],
+        }
+    )
+
+
+def _boxes(objects: Truth | Detections) -> Iterator[Row]:
     boxes = np.hstack([objects.boxes[:, :2], sides(objects.boxes)]).tolist()
-    return [
-        {"image_id": image, "category_id": label + 1, "bbox": box, "area": box[2] * box[3]}
-        | {"score": score, "iscrowd": 0}
-        for box, label, score in zip(boxes, objects.labels.tolist(), scores.tolist(), strict=True)
-    ]
+    for box, label in zip(boxes, objects.labels.tolist(), strict=True):
+        yield {"category_id": label + 1, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
+
+
+def _found_boxes(found: Detections) -> Iterator[Row]:
+    return (row | {"score": score} for row, score in zip(_boxes(found), found.scores.tolist(), strict=True))
+
+
+def _true_masks(truth: Truth) -> Iterator[Row]:
+    """An object with only a box becomes a crowd region, in which a mask is neither right nor wrong."""
+    for index, (row, (x1, y1, x2, y2)) in enumerate(zip(_boxes(truth), truth.boxes.tolist(), strict=True)):
+        outline = truth.outlines[index] if truth.outlines else ()
+        shape = filled(outline or [(x1, y1, x2, y1, x2, y2, x1, y2)], truth.size)
+        yield row | {"segmentation": shape, "iscrowd": int(not outline)}
+
+
+def _found_masks(found: Detections) -> Iterator[Row]:
+    assert found.masks is not None
+    return (row | {"segmentation": found.masks.encoded(index)} for index, row in enumerate(_found_boxes(found)))

@@ -3,7 +3,7 @@
 import math
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,14 +12,17 @@ import numpy as np
 from edgekit.core.boxes import clip, sides
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import image_size
+from edgekit.core.masks import Outline
 from edgekit.data.dataset import Dataset, Sample
 
 SLACK_PIXELS = 1  # Tools disagree on whether pixels count from 0 or 1.
+STRAY = 0.25  # How far a polygon may reach beyond its box, as a share of the box.
 
 
 class Label(NamedTuple):
     name: str
     box: Sequence[float]
+    outline: Outline = ()
 
 
 class Builder:
@@ -54,11 +57,12 @@ class Builder:
                 f"{source}: the labels are for a {stated_size[0]}×{stated_size[1]} image, but {image} is "
                 f"{width}×{height} when upright; it was resized or turned after labelling"
             )
-        kept = []
-        for name, corners in labels:
+        scale = (width, height) if relative else (1, 1)
+        kept: dict[tuple[object, ...], Label] = {}
+        for name, corners, outline in labels:
             if not all(map(math.isfinite, corners)):
                 raise EdgekitError(f"{source}: a box of {image.name} is not finite: {list(corners)}")
-            box = np.array(corners) * ((width, height, width, height) if relative else 1.0)
+            box = np.array(corners, float) * np.tile(scale, 2)
             if (sides(box) < 0).any():
                 raise EdgekitError(f"{source}: a box of {image.name} has a negative size: {list(corners)}")
             inside = clip(box, width, height)
@@ -71,12 +75,30 @@ class Builder:
                 )
             if np.abs(inside - box).max() > SLACK_PIXELS:
                 self.warn("boxes that reach outside the image were clipped", source)
-            label = Label(_class_name(name, source), inside.tolist())
-            if label in kept:
+            label = Label(_class_name(name, source), inside.tolist(), self._outline(outline, scale, box, source))
+            if kept.setdefault((label.name, *label.box), label) is not label:
                 self.warn("repeated boxes were counted once", source)
-            else:
-                kept.append(label)
-        self._entries.append((split, image, (width, height), kept))
+        self._entries.append((split, image, (width, height), list(kept.values())))
+
+    def _outline(self, outline: Outline, scale: tuple[int, int], box: np.ndarray, source: Path) -> Outline:
+        """Return the polygons in pixels. If any is unsound, return none: the box is still worth learning."""
+        if not all(len(polygon) >= 6 and len(polygon) % 2 == 0 for polygon in outline):
+            self.warn("polygons with fewer than three whole corners were left out, and their boxes kept", source)
+            return ()
+        parts = [np.reshape(polygon, (-1, 2)) * scale for polygon in outline]
+        slack = STRAY * sides(box) + SLACK_PIXELS
+        if not all(((part >= box[:2] - slack) & (part <= box[2:] + slack)).all() for part in parts):
+            self.warn("polygons that stray from their boxes were left out, and the boxes kept", source)
+            return ()
+        return tuple(tuple(part.ravel().tolist()) for part in parts)
+
+    def warn_of_unlabelled(self, images: Sequence[Path], kind: str, holding: str, known: Iterable[Path] = ()) -> None:
+        """Warn of the images that lie beside labelled ones and have no label file of their own."""
+        seen = {*known, *(image for _, image, *_ in self._entries)}
+        folders = {image.parent for image in seen}
+        for image in images:
+            if image.parent in folders and image not in seen:
+                self.warn(f"images with no {kind} were left out (a good board has one with {holding})", image)
 
     def build(self, empty_splits: Sequence[str] = ()) -> Dataset:
         """Return the dataset. Classes that no reader listed are numbered by name."""
@@ -90,7 +112,9 @@ class Builder:
         for split, image, size, labels in sorted(self._entries, key=lambda entry: entry[1]):
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
             numbers = np.array([classes.index(label.name) for label in labels], np.int64)
-            splits.setdefault(split, []).append(Sample(image, size, boxes, numbers))
+            outlines = tuple(label.outline for label in labels)
+            sample = Sample(image, size, boxes, numbers, outlines=outlines if any(outlines) else ())
+            splits.setdefault(split, []).append(sample)
         ordered: dict[str, list[Sample]] = {name: splits[name] for name in ("train", "val", "test") if name in splits}
         warnings = (f"{problem}: {some_of(paths)}" for problem, paths in self._warnings.items())
         return Dataset(self.format, self.root, tuple(classes), ordered, tuple(warnings))

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text
+from edgekit.core.masks import Outline
 from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import Dataset
 from edgekit.data.tree import Tree, split_named_by
@@ -34,6 +35,8 @@ class _Annotation(_Entry):
     category_id: int
     bbox: tuple[float, float, float, float]
     iscrowd: bool = False
+    # Anything but polygons, such as run lengths, must not cost the user the boxes.
+    segmentation: Outline | dict | list | str | None = Field(default=(), union_mode="left_to_right")
 
 
 class _Document(_Entry):
@@ -88,5 +91,10 @@ def _labels(document: _Document, file: Path, builder: Builder) -> dict[str, list
             builder.warn("crowd regions were left out", file)
             continue
         x, y, width, height = annotation.bbox
-        labels[annotation.image_id].append(Label(names[annotation.category_id], (x, y, x + width, y + height)))
+        outline = annotation.segmentation or ()
+        if not isinstance(outline, tuple):
+            builder.warn("masks that are not polygons were left out, and their boxes kept", file)
+            outline = ()
+        box = (x, y, x + width, y + height)
+        labels[annotation.image_id].append(Label(names[annotation.category_id], box, tuple(filter(None, outline))))
     return labels

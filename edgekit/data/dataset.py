@@ -99,3 +99,7 @@ class Dataset:
             digest.update(sample.boxes.tobytes())
             digest.update(repr([self.classes[label] for label in sample.labels]).encode())
         return digest.hexdigest()[:16]
+
+    def outline_fingerprint(self) -> str:
+        """Hash the training polygons, on which only a model with masks depends."""
+        return hashlib.sha256(repr([sample.outlines for sample in self.split("train")]).encode()).hexdigest()[:16]

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
-from edgekit.data import coco, deeppcb, voc, yolo
+from edgekit.data import coco, deeppcb, labelme, voc, yolo
 from edgekit.data.dataset import Dataset
 from edgekit.data.tree import Tree
 
 DataLike = PathLike | Dataset
 
 # Each has `describes(file)`, true for a file that marks the format, and `read(files, tree)`.
-READERS = (deeppcb, yolo, coco, voc)
+READERS = (deeppcb, yolo, coco, voc, labelme)
 
 
 def open_dataset(data: DataLike) -> Dataset:
@@ -28,7 +28,7 @@ def open_dataset(data: DataLike) -> Dataset:
             return reader.read(files, tree)
     raise EdgekitError(
         f"{path}: no labels recognised; expected COCO (.json), YOLO (data.yaml or classes.txt), "
-        "Pascal VOC (.xml) or DeepPCB (trainval.txt, test.txt)"
+        "Pascal VOC (.xml), LabelMe (.json) or DeepPCB (trainval.txt, test.txt)"
     )
 
 

@@ -81,6 +81,10 @@ class Tree:
             return found
         raise EdgekitError(f"{source}: its image {recorded!r} is not under {self.root}")
 
+    def image_for(self, source: Path, recorded: str | None, split: str | None) -> Path:
+        """Files get renamed in pairs while the recorded name stays behind, so the label file's own comes first."""
+        return self.find_image(source.stem, source, split) or self.image(recorded or source.stem, source, split)
+
 
 def _common(first: tuple[str, ...], second: tuple[str, ...]) -> int:
     return sum(1 for _ in takewhile(bool, map(str.__eq__, first, second)))

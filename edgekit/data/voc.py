@@ -27,20 +27,14 @@ def read(files: list[Path], tree: Tree) -> Dataset:
             labels = [_label(element) for element in root.findall("object")]
             width, height = (int(float(root.findtext(f"size/{side}") or 0)) for side in ("width", "height"))
         split = listed.get(file.stem) or tree.split_of(file)
-        # Files get renamed in pairs while <filename> stays behind, so the XML's own name comes first.
-        image = tree.find_image(file.stem, file, split) or tree.image(
-            root.findtext("filename") or file.stem, file, split
-        )
+        image = tree.image_for(file, root.findtext("filename"), split)
         seen.add(image)
         if listed and not split:
             builder.warn("images in none of the ImageSets lists were left out", image)
         else:
             builder.add(split or "train", image, labels, file, stated_size=(width, height))
     if len(files) > 1:
-        folders = {image.parent for image in seen}
-        for image in tree.images:
-            if image.parent in folders and image not in seen:
-                builder.warn("images with no XML file were left out (a good board has one with no object)", image)
+        builder.warn_of_unlabelled(tree.images, "XML file", "no object", seen)
     return builder.build()
 
 

@@ -111,7 +111,7 @@ def _labels(source: Path, names: dict[int, str]) -> list[Label]:
             number, *values = map(float, line.split())
             if number not in names:
                 raise ValueError(f"unknown class {number:g}; the dataset names {', '.join(map(str, names))}")
-            labels.append(Label(names[int(number)], _box(values)))
+            labels.append(Label(names[int(number)], _box(values), (tuple(values),) if len(values) > 4 else ()))
     return labels
 
 

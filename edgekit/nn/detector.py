@@ -62,11 +62,6 @@ class DenseDetector(Detector):
         return self.head(self.neck(self.backbone(pixels)))
 
     def criterion(self, prediction: Prediction, targets: Targets) -> Losses:
-        import os
-        from edgekit.nn.assign import simota
-
-        if os.environ.get("X_SIMOTA"):
-            return dense_loss(prediction, simota(prediction, targets))
         return dense_loss(prediction, assign(prediction.logits, targets))
 
     def decode(self, prediction: Prediction) -> tuple[Tensor, Tensor]:

@@ -45,7 +45,9 @@ def siou(first: Tensor, second: Tensor) -> Tensor:
     """Return the IoU, less costs for unlike sides and for the centres' offset, weighted by its direction."""
     offset = _offset(first, second)
     x, y = offset.unbind(-1)
-    diagonal = 2 * (x * y).abs() / (x.square() + y.square() + TINY)  # sin 2α: 0 along an axis, 1 at 45°.
+    diagonal = (
+        2 * (x * y).abs() / (x.square() + y.square() + TINY)
+    )  # The sine of twice the angle: 0 along an axis, 1 at 45°.
     distance = 1 - torch.exp((diagonal[..., None] - 2) * (offset / _hull(first, second)).square())
     ours, theirs = _sides(first), _sides(second)
     shape = (1 - torch.exp(-(ours - theirs).abs() / torch.maximum(ours, theirs))) ** SHAPE_POWER

@@ -13,11 +13,14 @@ class Spec(Record):
     """A row of data that a manifest can hold. Each model family has one subclass."""
 
     family: ClassVar[str]
-    learning_rate: ClassVar[float]
-    backbone_rate: ClassVar[float] = 1.0  # The backbone's share of that rate.
+    backbone_rate: ClassVar[float] = 1.0  # The backbone's share of the learning rate.
     parts: ClassVar[tuple[str, ...]] = ()  # Those that can be switched off, by a subclass's `without` field.
 
     levels: tuple[int, ...] = ()  # The strides that have a head. Empty in a size table: follow the boxes.
+
+    @property
+    @abstractmethod
+    def learning_rate(self) -> float: ...
 
     @abstractmethod
     def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Detector: ...

@@ -1,5 +1,6 @@
-"""A model's misses and false alarms at its own thresholds, worst first."""
+"""A model's misses and false alarms at its own thresholds: the worst of them, and their rates."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -20,10 +21,16 @@ class Mistake(NamedTuple):
     mistaken: str | None  # Where only the class is wrong: the one reported for a miss, the true one for an alarm.
 
 
+class Rates(NamedTuple):
+    precision: float
+    recall: float
+    f1: float
+
+
 def find_mistakes(
     samples: Sequence[Sample], found: Sequence[Detections], thresholds: np.ndarray
 ) -> tuple[list[Mistake], list[Mistake]]:
-    """Return the misses and the false alarms. `found` reaches below the thresholds."""
+    """Return the misses and the false alarms, worst first. `found` reaches below the thresholds."""
     misses, alarms = [], []
     for sample, every in zip(samples, found, strict=True):
         reported = every.scores >= thresholds[every.labels]
@@ -46,3 +53,14 @@ def find_mistakes(
             guess = next(iter(names[every.labels[confused[:, index]]]), None)
             misses.append(Mistake(sample, kept, sample.boxes[index], names[sample.labels[index]], best, guess))
     return sorted(misses, key=lambda miss: miss.score), sorted(alarms, key=lambda alarm: -alarm.score)
+
+
+def hit_rates(samples: Sequence[Sample], found: Sequence[Detections], thresholds: np.ndarray) -> dict[str, Rates]:
+    """Return the rates of each class that has boxes. One that is never reported has a precision of 0."""
+    misses, alarms = (Counter(each.name for each in kind) for kind in find_mistakes(samples, found, thresholds))
+    rates = {}
+    for name, count in Counter(found[0].classes[label] for sample in samples for label in sample.labels).items():
+        hits = count - misses[name]
+        reported = hits + alarms[name]
+        rates[name] = Rates(hits / max(reported, 1), hits / count, 2 * hits / (reported + count))
+    return rates

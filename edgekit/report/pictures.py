@@ -9,12 +9,15 @@ from edgekit.core.boxes import Detections, sides
 from edgekit.core.images import ImageLike, to_pixels
 
 LABELLED, FOUND = "#00b8ff", "#ff2d55"
+MASK_OPACITY = 100
 CLOSE_UP = 192
 GAP = 6
 
 
 def annotated(image: ImageLike, found: Detections) -> Image.Image:
     picture = Image.fromarray(to_pixels(image, 3))
+    for mask in found.masks or ():
+        picture.paste(FOUND, mask=Image.fromarray(mask * np.uint8(MASK_OPACITY)))
     pen = ImageDraw.Draw(picture)
     font = ImageFont.load_default(max(11, max(picture.size) // 40))
     for box, score, name in zip(found.boxes.tolist(), found.scores, found.names, strict=True):

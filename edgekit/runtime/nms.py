@@ -1,5 +1,7 @@
 """Non-maximum suppression, with the suppressed boxes voting on where the survivor lies."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from edgekit.core.boxes import iou
@@ -9,10 +11,15 @@ VOTER_SHARE = 0.5  # Of the survivor's score. Tied to it, so that a box does not
 CLASS_GAP = 2.0**24  # In pixels: keeps the classes apart in one sorted list.
 
 
-def suppress(
-    boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limit: int | None = None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the boxes, scores and labels that survive within their class, most confident first.
+class Survivors(NamedTuple):
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    cells: np.ndarray  # The row of the input that each came from.
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limit: int | None = None) -> Survivors:
+    """Return the boxes that survive within their class, most confident first.
 
     boxes: (N, 4). scores: (N, classes). thresholds: (classes,), the lowest score to keep.
     """
@@ -21,8 +28,8 @@ def suppress(
     # A box holds the centre of any that it overlaps by more than half, so its rivals are a short run in this order.
     heights = labels * CLASS_GAP + (boxes[:, 1][cells] + boxes[:, 3][cells]) / 2
     order = heights.argsort()
-    heights, labels = heights[order], labels[order]
-    boxes, flat = boxes.take(cells[order], axis=0), scores.ravel()[chosen[order]]
+    heights, labels, cells = heights[order], labels[order], cells[order]
+    boxes, flat = boxes.take(cells, axis=0), scores.ravel()[chosen[order]]
 
     contenders = np.flatnonzero(flat >= thresholds[labels])
     contenders = contenders[np.argsort(-flat[contenders], kind="stable")]
@@ -42,4 +49,4 @@ def suppress(
         voted.append(votes @ boxes[group] / votes.sum())
         if len(kept) == limit:
             break
-    return np.array(voted, np.float32).reshape(-1, 4), flat[kept], labels[kept]
+    return Survivors(np.array(voted, np.float32).reshape(-1, 4), flat[kept], labels[kept], cells[kept])

@@ -8,6 +8,7 @@ from edgekit.core.boxes import Detections, clip, sides
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import ImageLike, model_input, pad
 from edgekit.core.manifest import Manifest
+from edgekit.core.masks import Masks
 from edgekit.runtime.nms import suppress
 from edgekit.runtime.runner import Runner
 
@@ -37,8 +38,8 @@ class Predictor:
         limit: keep only so many of the most confident detections.
         """
         pixels = self.read(image, golden)
-        boxes, scores = self.runner.run(self.batch([pixels]))
-        return self.finish(boxes[0], scores[0], pixels, min_score=min_score, limit=limit)
+        outputs = self.runner.run(self.batch([pixels]))
+        return self.finish([output[0] for output in outputs], pixels, min_score=min_score, limit=limit)
 
     def read(self, image: ImageLike, golden: ImageLike | None = None) -> np.ndarray:
         wanted = self.manifest.preprocessing
@@ -54,23 +55,28 @@ class Predictor:
 
     def finish(
         self,
-        boxes: np.ndarray,
-        scores: np.ndarray,
+        outputs: Sequence[np.ndarray],
         pixels: np.ndarray,
         *,
         min_score: float | None = None,
         limit: int | None = None,
     ) -> Detections:
-        """Turn the network's output for one image, `pixels` before padding, into detections."""
-        if min_score is not None and not 0 <= min_score <= 1:
-            raise EdgekitError(f"the minimum score must be from 0 to 1, got {min_score}")
+        """Turn the network's outputs for one image, `pixels` before padding, into detections."""
+        boxes, scores, *grids = outputs
         # NaN passes no threshold, so a broken model would otherwise call every board good.
         if not np.isfinite(scores.max() + boxes.max()):
             raise EdgekitError("the model's output is not finite; its weights are damaged or it overflowed")
-        thresholds = self.thresholds if min_score is None else np.full_like(self.thresholds, min_score)
-        boxes, scores, labels = suppress(boxes, scores, thresholds, limit)
-        boxes = clip(boxes, pixels.shape[1], pixels.shape[0])
-        return Detections(boxes, scores, labels, self.classes).select(sides(boxes).min(axis=1) > 0)
+        kept, size = suppress(boxes, scores, self.thresholds_for(min_score), limit), (pixels.shape[1], pixels.shape[0])
+        masks = Masks(grids[0][kept.cells], boxes[kept.cells], size) if grids else None
+        found = Detections(clip(kept.boxes, *size), kept.scores, kept.labels, self.classes, masks)
+        return found.select(sides(found.boxes).min(axis=1) > 0)
+
+    def thresholds_for(self, min_score: float | None) -> np.ndarray:
+        if min_score is None:
+            return self.thresholds
+        if not 0 <= min_score <= 1:
+            raise EdgekitError(f"the minimum score must be from 0 to 1, got {min_score}")
+        return np.full_like(self.thresholds, min_score)
 
     def close(self) -> None:
         self.runner.close()

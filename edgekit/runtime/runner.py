@@ -14,6 +14,6 @@ class Runner(Protocol):
     runtime: str
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Take (B, H, W, C) uint8 and return (B, N, 4) boxes and (B, N, classes) scores."""
+        """Take (B, H, W, C) uint8 and return (B, N, 4) boxes, (B, N, classes) scores and any (B, N, S, S) masks."""
 
     def close(self) -> None: ...

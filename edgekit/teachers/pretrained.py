@@ -1,5 +1,6 @@
 """Backbones from timm, and the input that their weights expect."""
 
+import warnings
 from typing import Any
 
 import timm
@@ -26,7 +27,10 @@ class Standardise(nn.Module):
 
 def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> Any:
     try:
-        return timm.create_model(name, pretrained=pretrained, in_chans=planes, **settings)
+        with warnings.catch_warnings():
+            # About timm's own use of PyTorch, when it resizes a window's position biases.
+            warnings.filterwarnings("ignore", module="timm.layers.interpolate")
+            return timm.create_model(name, pretrained=pretrained, in_chans=planes, **settings)
     except (OSError, RuntimeError) as error:
         raise EdgekitError(
             f"cannot download the weights of timm/{name} from huggingface.co "

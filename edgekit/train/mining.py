@@ -54,7 +54,7 @@ class FalseAlarms(nn.Module):
         outputs = model.decode(model(torch.tensor(window[None], device=self._crops.device)))
         boxes, scores = (output[0].cpu().numpy() for output in outputs)
         thresholds = np.full(scores.shape[1], MIN_SCORE)
-        boxes, scores, _ = suppress(boxes, scores, thresholds, limit=2 * len(sample.boxes) + PER_IMAGE)
+        boxes, scores, *_ = suppress(boxes, scores, thresholds, limit=2 * len(sample.boxes) + PER_IMAGE)
         boxes += (x, y, x, y)
         false = iou(boxes[:, None], sample.boxes).max(axis=1, initial=0) < TOUCHING
         found = np.column_stack([boxes, scores])[false][:PER_IMAGE]

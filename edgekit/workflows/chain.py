@@ -90,6 +90,7 @@ def run(
         "teacher": given.manifest.weights_sha256 if given else str(teacher),
         **choices.model_dump(),
         **settings.job,
+        **({} if given else training_set.job_for(tutor)),
     }
     claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite)
     if all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):

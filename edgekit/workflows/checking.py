@@ -16,7 +16,8 @@ def check(data: DataLike) -> dict[str, Any]:
     def counts(samples: Sequence[Sample]) -> dict[str, Any]:
         boxes = Counter(label for sample in samples for label in sample.labels.tolist())
         per_class = {name: boxes[label] for label, name in enumerate(dataset.classes)}
-        return {"images": len(samples), "boxes": boxes.total(), "per_class": per_class}
+        masks = sum(bool(outline) for sample in samples for outline in sample.outlines)
+        return {"images": len(samples), "boxes": boxes.total(), "masks": masks, "per_class": per_class}
 
     return {
         "format": dataset.format,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from edgekit.core.console import say, track
@@ -14,8 +15,9 @@ from edgekit.data import DataLike, Dataset, open_dataset
 from edgekit.data.dataset import SPLIT_NAMES
 from edgekit.data.golden import GoldenBoards, with_golden
 from edgekit.loading import load
+from edgekit.report.mistakes import Rates, hit_rates
 from edgekit.report.pictures import annotated
-from edgekit.runtime.scoring import score
+from edgekit.runtime.scoring import MIN_SCORE, score
 
 
 def predict(
@@ -49,9 +51,19 @@ def predict(
 
 
 def evaluate(
-    model: PathLike, data: DataLike, *, split: str | None = None, threads: int | None = None
+    model: PathLike,
+    data: DataLike,
+    *,
+    split: str | None = None,
+    min_score: float | None = None,
+    threads: int | None = None,
 ) -> dict[str, Any]:
-    """Return COCO AP on a split: by default the test split, or else validation."""
+    """Return COCO AP, precision, recall and F1 on a split: by default the test split, or else validation.
+
+    min_score: the threshold for the last three, in place of the model's own.
+    """
+    if min_score is not None and not MIN_SCORE <= min_score <= 1:
+        raise EdgekitError(f"the minimum score must be from {MIN_SCORE} to 1, got {min_score}")
     with load(model, threads=threads) as predictor:
         dataset = open_dataset(data).for_classes(predictor.classes, model)
         if predictor.manifest.preprocessing.golden:
@@ -60,8 +72,12 @@ def evaluate(
         if SPLIT_NAMES.get(split) == "val":
             dataset = dataset.with_validation()
         samples = dataset.split(split)
-        accuracy, _ = score(predictor, samples)
-    return accuracy.to_json() | {"split": split, "images": len(samples)}
+        accuracy, found = score(predictor, samples)
+    figures, rates = accuracy.to_json(), hit_rates(samples, found, predictor.thresholds_for(min_score))
+    for name, of_class in rates.items():
+        figures["per_class"][name] |= of_class._asdict()
+    means = Rates(*map(fmean, zip(*rates.values(), strict=True)))
+    return figures | means._asdict() | {"split": split, "images": len(samples)}
 
 
 def _default_split(dataset: Dataset, manifest: Manifest) -> str:

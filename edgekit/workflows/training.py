@@ -23,12 +23,13 @@ from edgekit.workflows.training_set import TrainingSet
 SAVING_SECONDS = 2
 
 
-def train(data: DataLike, *, model: str, out: PathLike, **options: Any) -> dict[str, Any]:
-    """Train a teacher, or a student on its own."""
-    spec_named(model)
+def train(data: DataLike, *, model: str, out: PathLike, without: Sequence[str] = (), **options: Any) -> dict[str, Any]:
+    """Train a teacher, or a student on its own. `without` names parts to switch off, for an ablation."""
+    spec_named(model).lacking(without)
     job = _Job("train", data, out, Options.given(options, default_minutes=10))
-    start = job.data.new_model(model)
-    return job.complete({"model": model}, start, lambda stage: stage.train(start))
+    start = job.data.new_model(model, without=without)
+    settings = {"model": model} | job.data.job_for(start) | ({"without": sorted(without)} if without else {})
+    return job.complete(settings, start, lambda stage: stage.train(start))
 
 
 def distill(

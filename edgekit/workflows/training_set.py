@@ -47,6 +47,10 @@ class TrainingSet:
     def crops(self, canvas: Canvas, device: torch.device, seed: tuple[int, int]) -> Crops:
         return Crops(self.train, self._images, canvas, symmetry=self.symmetry, seed=seed, device=device)
 
+    def job_for(self, learner: Checkpoint) -> dict[str, str]:
+        """Return what else, beyond images and boxes, a job that trains this model depends on."""
+        return {"polygons": self.dataset.outline_fingerprint()} if learner.model.mask_side else {}
+
     def new_model(self, name: str, *, pretrained: bool = True, without: Sequence[str] = ()) -> Checkpoint:
         levels = levels_for(np.concatenate([sample.boxes for sample in self.train]))
         spec = spec_named(name).lacking(without).fitted(levels)

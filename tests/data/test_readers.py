@@ -3,11 +3,12 @@ import json
 import numpy as np
 import pytest
 
-from edgekit import EdgekitError
+from edgekit import EdgekitError, workflows
 from edgekit.data import open_dataset
 from tests.helpers import save_image, write
 
 BOX = [10, 20, 40, 60]
+WEDGE = [10, 20, 40, 20, 10, 60]
 
 
 def yolo(root, line="1 0.25 0.5 0.3 0.5", config="train: train/images\nnames: [open, short]\n"):
@@ -33,6 +34,12 @@ def voc(root, name="плата 1", xmax="<xmax>40.0</xmax>"):
     return write(root / f"Annotations/{name}.xml", text)
 
 
+def labelme(root, shapes=({"shape_type": "rectangle", "points": [[40, 60], [10, 20]]},), name="плата 1", **fields):
+    save_image(root / f"{name}.jpg")
+    document = {"shapes": [{"label": "short"} | shape for shape in shapes], "imagePath": "..\\old.jpg"} | fields
+    return write(root / f"{name}.json", json.dumps(document))
+
+
 def deeppcb(root, line="10 20 40 60 2"):
     save_image(root / "g/1/7_test.png")
     write(root / "g/1_not/7.txt", line)
@@ -40,7 +47,7 @@ def deeppcb(root, line="10 20 40 60 2"):
 
 
 @pytest.mark.parametrize("windows", [False, True])
-@pytest.mark.parametrize("make", [yolo, coco, voc, deeppcb])
+@pytest.mark.parametrize("make", [yolo, coco, voc, labelme, deeppcb])
 def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, windows):
     file = make(tmp_path)
     if windows:
@@ -72,6 +79,9 @@ def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, 
         (coco, {"annotation": {"bbox": [500, 2, 3, 3]}}, "lies outside"),
         (coco, {"image": {"file_name": "gone.png"}}, "'gone.png' is not under"),
         (coco, {"image": {"width": 80, "height": 100}}, "resized or turned"),
+        (labelme, {"shapes": [{"points": [[1, 2, 3]]}]}, r"1\.json: shapes\.0\.points"),
+        (labelme, {"shapes": [{"points": [[1, 2]], "shape_type": "circle"}]}, "circle needs its centre"),
+        (labelme, {"imageWidth": 80, "imageHeight": 100}, "resized or turned"),
         (voc, {"xmax": ""}, r"1\.xml: an <object> has no bndbox/xmax"),
         (voc, {"xmax": "<xmax>4</xmax>"}, "negative size"),
         (voc, {"xmax": "<xmax>"}, r"1\.xml: mismatched tag"),
@@ -154,3 +164,62 @@ def test_public_datasets(real_data, name, format, classes, splits):
     dataset = open_dataset(real_data / name)
     assert (dataset.format, len(dataset.classes)) == (format, classes)
     assert {name: len(split) for name, split in dataset.splits.items()} == splits
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (yolo, {"line": "1 0.1 0.25 0.4 0.25 0.1 0.75"}),
+        (coco, {"annotation": {"segmentation": [WEDGE]}}),
+        (labelme, {"shapes": [{"points": np.reshape(WEDGE, (3, 2)).tolist()}]}),
+    ],
+)
+def test_polygons_are_kept_beside_their_boxes(tmp_path, make, change):
+    dataset = open_dataset(make(tmp_path, **change))
+    (sample,) = dataset.samples
+    assert np.allclose(sample.boxes, [BOX]) and np.allclose(sample.outlines, [[WEDGE]]) and not dataset.warnings
+
+
+@pytest.mark.parametrize(
+    ("segmentation", "warning"),
+    [
+        ({"size": [80, 100], "counts": "abc"}, "not polygons"),
+        (WEDGE, "not polygons"),
+        ([[10, 20, 40, 60]], "fewer than three"),
+        ([[0.1, 0.25, 0.4, 0.25, 0.1, 0.75]], "stray"),
+        ([[10, 20, 40, 20, 10, float("nan")]], "stray"),
+    ],
+)
+def test_an_unsound_polygon_costs_only_itself(tmp_path, segmentation, warning):
+    dataset = open_dataset(coco(tmp_path, annotation={"segmentation": segmentation}))
+    assert (dataset.samples[0].boxes.tolist(), dataset.samples[0].outlines) == ([BOX], ())
+    assert warning in dataset.warnings[0]
+
+
+def test_labelme_groups_circles_and_shapes_that_are_no_objects(tmp_path):
+    shapes = [
+        {"points": [[10, 20], [20, 20], [10, 30]], "group_id": 0},
+        {"points": [[50, 40], [50, 50]], "shape_type": "circle"},
+        {"points": [[40, 60], [30, 60], [40, 50]], "group_id": 0},
+        {"points": [[1, 1], [9, 9]], "shape_type": "line"},
+        {"points": [[1, 1], [9, 9], [1, 9]], "label": "__ignore__"},
+    ]
+    dataset = open_dataset(labelme(tmp_path, shapes))
+    assert np.allclose(dataset.samples[0].boxes, [BOX, [40, 30, 60, 50]])
+    assert [len(outline) for outline in dataset.samples[0].outlines] == [2, 1]
+    assert dataset.classes == ("short",) and len(dataset.warnings) == 2
+
+
+def test_labelme_reports_missing_and_damaged_files(tmp_path):
+    labelme(tmp_path, name="a"), labelme(tmp_path, shapes=[], name="good"), save_image(tmp_path / "c.jpg")
+    dataset = open_dataset(tmp_path)
+    assert [len(sample.labels) for sample in dataset.samples] == [1, 0] and "no JSON file" in dataset.warnings[0]
+    write(tmp_path / "c.json", '{"vers')
+    with pytest.raises(EdgekitError, match=r"c\.json"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(("name", "boxes", "masks"), [("labelme-boxes", 9, 0), ("labelme-polygons", 12, 12)])
+def test_labelmes_own_examples(real_data, name, boxes, masks):
+    counts = workflows.check(real_data / "formats" / name)
+    assert (counts["format"], counts["boxes"], counts["masks"]) == ("labelme", boxes, masks)

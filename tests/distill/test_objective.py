@@ -7,6 +7,7 @@ from edgekit.distill.pairing import on_levels
 from edgekit.distill.recipe import SHIPPED, find_recipe
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
+from edgekit.teachers import TEACHERS
 from tests.helpers import random_batch, untrained
 
 EVERY_LOSS = ["fcd", "fdd", "cd", "score", "box"]
@@ -28,7 +29,14 @@ def test_each_loss_can_be_chosen_alone_and_trains_only_the_student(loss):
     assert all(p.grad is None for p in teacher.model.parameters()) and not teacher.model.training
 
 
-@pytest.mark.parametrize(("teacher", "student"), [("effnetv2-fpn", "ghost-pico"), ("effnetv2-fpn-s", "ghost-paper")])
+@pytest.mark.parametrize(
+    ("teacher", "student"),
+    [
+        ("effnetv2-fpn", "ghost-pico"),
+        ("sshp-yolo", "ghost-pico"),
+        *((name, "ghost-paper") for name in TEACHERS if name.endswith("-s")),
+    ],
+)
 def test_pairs_with_different_levels(teacher, student):
     objective = distillation(untrained(student), untrained(teacher), EVERY_LOSS).train()
     assert all(term.isfinite() for term in objective(objective.prepare(random_batch())).values())

@@ -1,13 +1,12 @@
 import numpy as np
 import pytest
 import torch
-from torchvision.ops import generalized_box_iou
 
-from edgekit.nn.assign import IGNORE, Targets, assign
+from edgekit.nn.assign import IGNORE, Targets, assign, simota
 from edgekit.nn.blocks import Patches
-from edgekit.nn.head import flatten, to_boxes
+from edgekit.nn.head import Prediction, flatten, to_boxes
 from edgekit.nn.levels import levels_for
-from edgekit.nn.losses import overlap
+from edgekit.nn.render import rendered
 
 MAPS = {8: torch.zeros(1, 1, 16, 16), 16: torch.zeros(1, 1, 8, 8)}
 
@@ -43,10 +42,26 @@ def test_boxes_are_distances_from_cell_centres_row_by_row():
     assert flatten(to_boxes({8: distances}))[0, [0, 5]].tolist() == [[3, 2, 7, 8], [19, 10, 23, 16]]
 
 
-def test_giou_agrees_with_torchvision():
-    corners = torch.rand(2, 50, 2, generator=torch.Generator().manual_seed(0))
-    first, second = torch.cat([corners, corners + corners.flip(1)], dim=-1)
-    assert torch.allclose(overlap(first, second)[1], generalized_box_iou(first, second).diag(), atol=1e-5)
+def test_simota_gives_a_box_the_cells_that_predict_it_best():
+    logits = {stride: torch.zeros(1, 2, *level.shape[2:]) for stride, level in MAPS.items()}
+    distances = {stride: torch.ones(1, 4, *level.shape[2:]) for stride, level in MAPS.items()}
+    targets = Targets(torch.tensor([[[16.0, 16, 64, 64], [0, 0, 0, 0]]]), torch.tensor([[1, IGNORE]]))
+    distances[16][0, :, 2, 2] = 24  # Exactly the box, on a level that its size would not give it.
+    distances[8][0, :, 14, 14] = torch.tensor([100.0, 100, -52, -52])  # The same, from too far away.
+    assert simota(Prediction({}, logits, distances, {}), targets).centres.tolist() == [[40, 40]]
+    distances[8][0, :, 4, 4:6] = torch.tensor([[20.0, 20, 28, 28], [28, 20, 20, 28]]).T
+    assert simota(Prediction({}, logits, distances, {}), targets).centres.tolist() == [[36, 36], [44, 36], [40, 40]]
+
+
+def test_rendered_boxes_land_where_a_student_learns_them():
+    boxes = torch.tensor([[[12.0, 12, 44, 44], [13, 12, 44, 44], [0, 0, 112, 112]]])
+    knowledge = rendered(MAPS, (8, 16), boxes, torch.tensor([[[0.1, 0.9], [0.6, 0], [0.7, 0]]]))
+    learned = assigned([12, 12, 44, 44, 1], [0, 0, 112, 112, 0])
+    scores = flatten(knowledge.scores)
+    assert torch.equal(scores.any(dim=2), learned.positive)
+    assert torch.equal(scores[learned.positive].argmax(dim=1), learned.labels)
+    assert torch.equal(flatten(to_boxes(knowledge.distances))[learned.positive], learned.boxes)
+    assert torch.allclose(flatten(knowledge.logits).sigmoid(), scores, atol=1e-4)
 
 
 def test_patches_hold_each_square_of_pixels():

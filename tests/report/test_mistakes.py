@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 
 from edgekit.core.boxes import Detections
 from edgekit.data import Sample
-from edgekit.report.mistakes import find_mistakes
+from edgekit.report.mistakes import find_mistakes, hit_rates
 
 
 def test_misses_and_false_alarms_worst_first():
@@ -14,3 +15,10 @@ def test_misses_and_false_alarms_worst_first():
     assert [(miss.box.tolist(), miss.score) for miss in misses] == [(mislabelled, 0), (faint, 0.2)]
     assert [(alarm.name, alarm.score) for alarm in alarms] == [("b", 0.8), ("a", 0.5)]
     assert [each.mistaken for each in misses + alarms] == ["b", None, "a", None]
+
+
+def test_precision_recall_and_f1_at_the_thresholds():
+    boxes = np.array([[x, 0, x + 10, 10] for x in range(0, 100, 20)], "f")
+    sample = Sample(None, (100, 10), boxes, np.array([0, 0, 0, 0, 1]))
+    found = Detections(boxes[[0, 1, 4, 2]], np.array([0.9, 0.8, 0.5, 0.2]), np.zeros(4, int), ("a", "b", "c"))
+    assert hit_rates([sample], [found], np.full(3, 0.3)) == {"a": pytest.approx((2 / 3, 1 / 2, 4 / 7)), "b": (0, 0, 0)}

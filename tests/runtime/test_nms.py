@@ -19,7 +19,7 @@ def test_keeps_what_torchvision_keeps(seed):
     boxes, scores = crowd(seed)
     cells, labels = np.nonzero(scores >= 0.3)
     kept = batched_nms(*map(torch.tensor, (boxes[cells], scores[cells, labels], labels)), OVERLAP).numpy()
-    _, our_scores, our_labels = suppress(boxes, scores, np.full(3, 0.3))
+    _, our_scores, our_labels, _ = suppress(boxes, scores, np.full(3, 0.3))
     assert np.array_equal(our_scores, scores[cells, labels][kept])
     assert np.array_equal(our_labels, labels[kept])
 
@@ -32,6 +32,6 @@ def test_a_box_does_not_move_with_the_threshold(seed):
 
 def test_near_boxes_vote_by_how_far_they_pass_half_the_best_score():
     boxes = np.array([[0, 0, 30, 30], [3, 0, 33, 30], [-4, 0, 26, 30]], "f")
-    voted, scores, _ = suppress(boxes, np.array([[0.8], [0.6], [0.35]], "f"), np.array([0.3]))
+    voted, scores, *_ = suppress(boxes, np.array([[0.8], [0.6], [0.35]], "f"), np.array([0.3]))
     assert voted.tolist() == [pytest.approx([1, 0, 31, 30])]
     assert scores == pytest.approx([0.8])

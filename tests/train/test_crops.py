@@ -1,22 +1,27 @@
 import numpy as np
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
+from torch.nn import functional as F
 
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
-from edgekit.train.crops import Crops, ImageCache
+from edgekit.train.crops import Canvas, Crops, ImageCache, lie_one_way
 from edgekit.train.feed import POOL, Feed
 from edgekit.train.mining import FalseAlarms
 from edgekit.train.objective import Objective
 from edgekit.train.views import View, allowed_views
-from tests.helpers import untrained
+from tests.helpers import save_image, untrained
 
 DEFECT, LOOKALIKE = [300, 100, 340, 120], [40, 330, 60, 350]
 ALL_VIEWS = allowed_views(Symmetry())
+
+
+def crops_from(samples, canvas, **symmetry):
+    return Crops(samples, ImageCache(1), canvas, symmetry=Symmetry(**symmetry), seed=(0,), device=torch.device("cpu"))
 
 
 @pytest.fixture
@@ -26,15 +31,8 @@ def crops_of(tmp_path):
     Image.fromarray(pixels).save(tmp_path / "board.png")
     samples = [Sample(tmp_path / "board.png", (500, 400), np.array([DEFECT], "f"), np.array([1]))]
 
-    def make(multiple=16, **symmetry):
-        return Crops(
-            samples,
-            ImageCache(1),
-            multiple=multiple,
-            symmetry=Symmetry(**symmetry),
-            seed=(0,),
-            device=torch.device("cpu"),
-        )
+    def make(multiple=16, context=0, **symmetry):
+        return crops_from(samples, Canvas(multiple, context), **symmetry)
 
     return make
 
@@ -54,14 +52,53 @@ def test_a_model_with_coarse_levels_gets_the_same_crops_in_sheets(crops_of):
     assert sheets.pixels.shape == (2, 512, 512, 1)
     assert (sheets.targets.labels == 1).sum() == (loose.targets.labels == 1).sum()
     assert torch.equal(sheets.pixels[1, 128:256, 256:384], loose.pixels[16 + 6])
-    for pixels, boxes, labels in zip(sheets.pixels, *sheets.targets, strict=True):
+    for pixels, boxes, labels in zip(sheets.pixels, *sheets.targets[:2], strict=True):
         for x1, y1, x2, y2 in boxes[labels == 1].round().int():
             assert (pixels[y1:y2, x1:x2] > 190).float().mean() > 0.9
         assert [120, 0, 136, 512] in boxes[labels == IGNORE].tolist()
 
 
+def test_crops_fill_a_models_context_as_far_as_the_images_allow(crops_of):
+    assert [crops_of(context=context).side for context in (64, 224, 640)] == [128, 224, 512]
+
+
+@pytest.mark.parametrize("multiple", [16, 64])
+def test_masks_stay_on_their_pixels(tmp_path, multiple):
+    wedge = (300, 100, 400, 100, 300, 160)
+    picture = Image.new("L", (500, 400))
+    ImageDraw.Draw(picture).polygon(wedge, 255)
+    picture.save(tmp_path / "board.png")
+    boxes = np.array([[20, 20, 40, 40]] * 30 + [[300, 100, 400, 160]], "f")
+    sample = Sample(tmp_path / "board.png", picture.size, boxes, np.arange(31) // 30, outlines=((),) * 30 + ((wedge,),))
+    batch = crops_from([sample], Canvas(multiple, mask_side=32))(0).seen(View(swap=True, flip_x=True))
+    boxes, labels, masks = batch.targets
+    assert (labels == 1).sum() > 3 and not masks[labels == 0].any()
+    for image, place in (labels == 1).nonzero():
+        x1, y1, x2, y2 = boxes[image, place].round().int()
+        shown = F.interpolate(batch.pixels[image, y1:y2, x1:x2, 0][None, None], 32, mode="nearest-exact")[0, 0] > 128
+        assert (shown == masks[image, place]).float().mean() > 0.95
+
+
+@pytest.mark.parametrize(("greys", "blended"), [((0, 255), False), ((60, 200), True)])
+def test_zooming_blends_pixels_unless_the_image_is_thresholded(tmp_path, greys, blended):
+    Image.fromarray(np.random.default_rng(0).choice(np.uint8(greys), (300, 300))).save(tmp_path / "noise.png")
+    sample = Sample(tmp_path / "noise.png", (300, 300), np.array([LOOKALIKE], "f") / 2, np.array([0]))
+    assert (max(len(crop.unique()) for crop in crops_from([sample], Canvas(16))(0).pixels) > 2) == blended
+
+
+def test_boxes_that_lie_one_way_are_seldom_turned(tmp_path):
+    def sample(*boxes):
+        return Sample(save_image(tmp_path / "strip.png"), (100, 80), np.array(boxes, "f"), np.zeros(len(boxes), int))
+
+    wide, tall = [20, 30, 70, 40], [30, 20, 40, 70]
+    assert not lie_one_way([sample(wide, tall)] * 20) and not lie_one_way([sample([0, 0, 15, 10])] * 3)
+    crops = crops_from([sample(wide)] * 20, Canvas(16))
+    x1, y1, x2, y2 = torch.cat([crops(n).seen(view).targets.boxes[:, 0] for n, view in enumerate(crops.views)]).T
+    assert 0.02 < (y2 - y1 > x2 - x1).float().mean() < 0.2
+
+
 def test_without_turning_a_wide_box_stays_wide(crops_of):
-    boxes, labels = crops_of(turn=False)(0).targets
+    boxes, labels, _ = crops_of(turn=False)(0).targets
     x1, y1, x2, y2 = boxes[labels == 1].T
     assert (x2 - x1 > y2 - y1).all()
 

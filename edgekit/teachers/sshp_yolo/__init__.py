@@ -5,17 +5,20 @@ from typing import ClassVar
 
 import torch
 from pydantic import PositiveInt
-from torch import nn
+from torch import Tensor, nn
 
 from edgekit.nn.assign import Targets, simota
 from edgekit.nn.blocks import Maps, Patches, Stages, Upsample, by_stride
-from edgekit.nn.detector import DenseDetector
+from edgekit.nn.detector import DenseDetector, Knowledge
 from edgekit.nn.head import DenseHead, Prediction
 from edgekit.nn.levels import STRIDES
 from edgekit.nn.losses import Losses, dense_loss
 from edgekit.nn.overlap import Overlap, ciou, siou
+from edgekit.nn.render import rendered
 from edgekit.nn.spec import Spec
 from edgekit.teachers.sshp_yolo.blocks import CBAM, ELAN, RepConv, atrous_pyramid, cbs, csp, halve, pooling_pyramid
+
+CELLS_PER_OFFER = 16  # The surest cells hold every object; the others would only cost memory.
 
 
 class Neck(nn.Module):
@@ -55,6 +58,16 @@ class Yolo(DenseDetector):
 
     def criterion(self, prediction: Prediction, targets: Targets) -> Losses:
         return dense_loss(prediction, simota(prediction, targets), self.overlap)
+
+    def knowledge(self, pixels: Tensor) -> Knowledge:
+        """SimOTA may put a box on any level, and a student learns it on the one for its size."""
+        if len(self.head.levels) == 1:
+            return super().knowledge(pixels)
+        prediction = self(pixels)
+        boxes, scores = self.decode(prediction)
+        surest = scores.amax(dim=2, keepdim=True).topk(1 + scores.shape[1] // CELLS_PER_OFFER, dim=1).indices
+        offered = (part.take_along_dim(surest, dim=1) for part in (boxes, scores))
+        return rendered(prediction.features, list(prediction.logits), *offered)
 
 
 class SSHPYolo(Spec):

@@ -13,7 +13,6 @@ from edgekit.teachers.swin_cascade.proposals import ProposalNetwork
 
 class SwinCascade(Spec):
     family: ClassVar[str] = "swin-cascade"
-    learning_rate: ClassVar[float] = 2e-3
     backbone_rate: ClassVar[float] = 0.2
 
     depths: tuple[PositiveInt, ...]  # Blocks kept of each of the backbone's stages.
@@ -24,6 +23,10 @@ class SwinCascade(Spec):
     hidden: PositiveInt
     trim: bool = False  # Whether to drop the stages that the data's boxes are too small to need.
     masks: bool = False
+
+    @property
+    def learning_rate(self) -> float:
+        return 0.5 / self.hidden  # AdamW moves a wider layer's output further for the same rate.
 
     def fitted(self, levels: tuple[int, ...]) -> "SwinCascade":
         needed = tuple(depth for index, depth in enumerate(self.depths) if PATCH * 2**index <= 2 * max(levels))

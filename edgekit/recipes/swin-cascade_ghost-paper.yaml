@@ -1,0 +1,6 @@
+# Rendered scores are class probabilities, which is what this student's class maps learn.
+losses: [fcd, fdd, cd, score, box]
+weights: {fcd: 0.1, fdd: 0.5, cd: 0.05, score: 0.5, box: 1.0}
+tau: 2
+standardise: true
+reuse: 4

@@ -1,0 +1,122 @@
+"""Each teacher family, at a tiny size, through the commands."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from pycocotools import mask as coco_mask
+
+import edgekit
+from edgekit import EdgekitError, workflows
+from edgekit.checkpoint import MODELS
+from edgekit.distill.recipe import SHIPPED
+from edgekit.students import STUDENTS
+from edgekit.teachers import TEACHERS
+from edgekit.train import crops
+
+SIDE = 64
+TINY = {
+    "sshp-yolo-s": {"stem": ((16, 1, 1),), "stages": {4: (8, 16), 8: (16, 32), 16: (16, 32)}, "neck": {8: 32, 16: 32}},
+    "swin-cascade-s": {"depths": (1, 1), "embedding": 32, "width": 16, "hidden": 64},
+}
+STEPS = {"sshp-yolo-s": 120, "swin-cascade-s": 200}
+
+
+@pytest.fixture(autouse=True)
+def tiny(monkeypatch):
+    monkeypatch.setattr(crops, "BATCH_PIXELS", 8 * 128**2)
+    for name, changes in TINY.items():
+        monkeypatch.setitem(MODELS, name, MODELS[name].model_copy(update=changes))
+
+
+def draw_shapes(folder):
+    """Write LabelMe polygons: one bright wedge or dark diamond to an image. Either fills half of its box."""
+    rng = np.random.default_rng(0)
+    for number in range(32):
+        (x, y), (width, height) = rng.uniform(2, 28, 2), rng.uniform(22, 34, 2)
+        label, grey, corners = [
+            ("wedge", 240, [(0, 0), (1, 0), (0, 1)]),
+            ("diamond", 10, [(0.5, 0), (1, 0.5), (0.5, 1), (0, 0.5)]),
+        ][number % 2]
+        points = [(x + across * width, y + down * height) for across, down in corners]
+        picture = Image.fromarray(rng.integers(110, 130, (SIDE, SIDE), dtype=np.uint8))
+        ImageDraw.Draw(picture).polygon(points, grey)
+        path = folder / ("train" if number < 24 else "val") / f"{number}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        picture.save(path)
+        path.with_suffix(".json").write_text(json.dumps({"shapes": [{"label": label, "points": points}]}))
+
+
+@pytest.fixture
+def shapes(once):
+    return once("shapes", draw_shapes)
+
+
+@pytest.fixture
+def trained(once, shapes):
+    def train(name):
+        return once(name, lambda out: workflows.train(shapes, model=name, out=out, steps=STEPS[name], pretrained=False))
+
+    return train
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_learns_and_is_scored_and_timed(trained, shapes, name):
+    scored = workflows.evaluate(trained(name), shapes)
+    assert scored["ap50"] > 0.8 and scored["recall"] > 0.7 and 0 < scored["precision"] <= 1
+    assert ("mask_ap" in scored) == (name == "swin-cascade-s")
+    (row,) = workflows.bench(trained(name), size=SIDE, seconds=0.05)
+    assert row["gflops"] > 0 and row["fps"] > 0
+
+
+@pytest.mark.parametrize("name", TINY)
+def test_teaches_by_its_own_recipe(trained, shapes, name, tmp_path):
+    done = workflows.distill(shapes, teacher=trained(name), student="ghost-pico", out=tmp_path, steps=4)
+    header, *_, last = (line.split(",") for line in (tmp_path / "history.csv").read_text().splitlines())
+    terms = {key: float(value) for key, value in zip(header, last, strict=True) if key.startswith("kd-")}
+    assert list(terms) == [f"kd-{loss}" for loss in done["recipe"]["losses"]] and all(terms.values())
+
+
+def test_every_pair_of_families_has_a_recipe():
+    pairs = {f"{teacher.family}_{student.family}" for teacher in TEACHERS.values() for student in STUDENTS.values()}
+    assert pairs - {path.stem for path in SHIPPED.glob("*.yaml")} == {"effnetv2-fpn_ghost-fast"}  # That is `default`.
+
+
+def test_masks_are_learned_returned_and_drawn(trained, shapes, cli, tmp_path):
+    model, image = trained("swin-cascade-s"), shapes / "val/24.png"
+    assert workflows.evaluate(model, shapes)["mask_ap75"] > 0.5  # A filled box would overlap by only a half.
+    wedge, found = np.array(Image.open(image)) > 200, edgekit.load(model).predict(image)
+    assert (found.masks[0] & wedge).sum() / (found.masks[0] | wedge).sum() > 0.7
+
+    _, output, _ = cli("predict", model, image, "--json", "--draw", tmp_path)
+    assert np.array_equal(coco_mask.decode(json.loads(output)[0]["detections"][0]["mask"]), found.masks[0])
+    red, green, _ = np.array(Image.open(tmp_path / "24.png.png"))[found.masks[0]].T
+    assert np.mean(red > green) > 0.9
+    assert "Mask AP" in cli("eval", model, shapes)[1]
+
+
+def test_changed_polygons_are_another_job(tmp_path):
+    draw_shapes(tmp_path / "data")
+    options = {"model": "swin-cascade-s", "out": tmp_path / "out", "steps": 1, "pretrained": False}
+    workflows.train(tmp_path / "data", **options)
+    labels = json.loads((tmp_path / "data/train/0.json").read_text())
+    (x1, y1), (x2, _), (_, y2) = labels["shapes"][0]["points"]
+    labels["shapes"][0]["points"] = [(x1, y1), (x2, y1), (x2, y2)]
+    (tmp_path / "data/train/0.json").write_text(json.dumps(labels))
+    with pytest.raises(EdgekitError, match="differs in polygons"):
+        workflows.train(tmp_path / "data", **options)
+
+
+def test_swin_takes_boxes_alone(boards, tmp_path):
+    done = workflows.train(boards, model="swin-cascade-s", out=tmp_path, steps=2, pretrained=False)
+    found = edgekit.load(tmp_path).predict(np.zeros((50, 70), np.uint8), min_score=0)
+    assert "mask_ap" not in done["validation"] and len(found) and found.masks is None
+
+
+def test_parts_that_are_switched_off_stay_off(shapes, cli, tmp_path):
+    command = ("train", shapes, "--model", "sshp-yolo-s", "--out", tmp_path, "--steps", 1)
+    assert cli(*command, "--without", "siou, elan-c")[0] == 0
+    assert edgekit.load(tmp_path).manifest.architecture.spec["without"] == ["elan-c", "siou"]
+    status, _, error = cli(*command)
+    assert status == 2 and "differs in without" in error
