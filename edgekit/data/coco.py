@@ -36,7 +36,7 @@ class _Annotation(_Entry):
     bbox: tuple[float, float, float, float]
     iscrowd: bool = False
     # Anything but polygons, such as run lengths, must not cost the user the boxes.
-    segmentation: Outline | dict | list | str | None = Field(default=(), union_mode="left_to_right")
+    segmentation: Outline | object = Field(default=(), union_mode="left_to_right")
 
 
 class _Document(_Entry):

@@ -7,8 +7,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgekit.nn.detector import Knowledge
-from edgekit.nn.head import BACKGROUND_LOGIT, to_boxes, to_distances
+from edgekit.nn.head import to_boxes, to_distances
 from edgekit.nn.levels import size_range
+
+BACKGROUND_LOGIT = -10.0
 
 
 def on_levels(knowledge: Knowledge, levels: Sequence[int]) -> Knowledge:

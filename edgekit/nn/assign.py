@@ -48,11 +48,11 @@ class Placement:
         self.area = width * height
         self.inside = (off_x < width / 2) & (off_y < height / 2)
         self.sized = (side > shortest) & (side <= longest)  # On the level for the box's size.
-        self._cells_off = torch.maximum(off_x, off_y) / stride
+        self.cells_off = torch.maximum(off_x, off_y) / stride  # From the box's centre.
 
     def near(self, radius: float = RADIUS) -> Tensor:
         # A box thinner than a cell may hold no cell's centre, so the nearest cell always counts.
-        return (self.inside & (self._cells_off < radius)) | (self._cells_off <= 0.5)
+        return (self.inside & (self.cells_off < radius)) | (self.cells_off <= 0.5)
 
 
 def assign(maps: Maps, targets: Targets) -> Assignment:

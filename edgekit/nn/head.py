@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from edgekit.nn.blocks import Conv, Maps, by_stride
 
 PRIOR_LOGIT = math.log(0.01 / 0.99)  # Every score starts at 0.01, so that background does not swamp the first steps.
-BACKGROUND_LOGIT = -10.0
 CELLS_PER_UNIT = 2  # Keeps the box outputs near 1.
 
 

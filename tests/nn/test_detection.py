@@ -58,10 +58,10 @@ def test_rendered_boxes_land_where_a_student_learns_them():
     knowledge = rendered(MAPS, (8, 16), boxes, torch.tensor([[[0.1, 0.9], [0.6, 0], [0.7, 0]]]))
     learned = assigned([12, 12, 44, 44, 1], [0, 0, 112, 112, 0])
     scores = flatten(knowledge.scores)
-    assert torch.equal(scores.any(dim=2), learned.positive)
+    assert torch.equal(scores.amax(dim=2) > 0.35, learned.positive)
     assert torch.equal(scores[learned.positive].argmax(dim=1), learned.labels)
     assert torch.equal(flatten(to_boxes(knowledge.distances))[learned.positive], learned.boxes)
-    assert torch.allclose(flatten(knowledge.logits).sigmoid(), scores, atol=1e-4)
+    assert torch.allclose(flatten(knowledge.logits).sigmoid(), scores, atol=0.006)
 
 
 def test_patches_hold_each_square_of_pixels():

@@ -13,7 +13,7 @@ from edgekit.checkpoint import MODELS
 from edgekit.distill.recipe import SHIPPED
 from edgekit.students import STUDENTS
 from edgekit.teachers import TEACHERS
-from edgekit.train import crops
+from edgekit.train import crops, feed, fit
 
 SIDE = 64
 TINY = {
@@ -106,6 +106,23 @@ def test_changed_polygons_are_another_job(tmp_path):
     (tmp_path / "data/train/0.json").write_text(json.dumps(labels))
     with pytest.raises(EdgekitError, match="differs in polygons"):
         workflows.train(tmp_path / "data", **options)
+
+
+def test_a_teacher_with_two_learning_rates_resumes_exactly(shapes, tmp_path, monkeypatch):
+    def train(name):
+        workflows.train(shapes, model="swin-cascade-s", out=tmp_path / name, steps=4, pretrained=False)
+        return (tmp_path / name / "weights.safetensors").read_bytes()
+
+    def interrupted(self, step, whole=feed.Feed.forward):
+        if step == 2:
+            raise KeyboardInterrupt
+        return whole(self, step)
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(fit, "SAVE_EVERY_SECONDS", 0)
+        patched.setattr(feed.Feed, "forward", interrupted)
+        train("broken")
+    assert (tmp_path / "broken/resume.safetensors").exists() and train("broken") == train("unbroken")
 
 
 def test_swin_takes_boxes_alone(boards, tmp_path):

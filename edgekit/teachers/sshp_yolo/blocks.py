@@ -95,9 +95,9 @@ class ImagePooling(nn.Module):
 
 def atrous_pyramid(width: int, span: int) -> Branches:
     atrous = [cbs(width, width, 3, dilation=dilation) for dilation in DILATIONS]
-    for conv, *_ in atrous:
-        # A tap that falls outside every training image gets no gradient, and must not act on larger ones.
-        conv.weight.data *= F.pad(torch.ones(1, 1), (1, 1, 1, 1))
+    # A tap that falls outside every training image gets no gradient, and must not act on larger ones.
+    for branch in atrous:
+        branch.get_parameter("0.weight").data *= F.pad(torch.ones(1, 1), (1, 1, 1, 1))
     return Branches(cbs(width, width), *atrous, ImagePooling(width, span))
 
 

@@ -1,6 +1,7 @@
 """Cascade Mask R-CNN: each stage tightens the boxes of the one before, and is stricter about what counts."""
 
 from collections.abc import Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -17,6 +18,7 @@ from edgekit.teachers.swin_cascade.proposals import ProposalNetwork, Proposed
 
 # Each stage's IoU threshold, how finely it moves a box, and the weight of its losses.
 STAGES = ((0.5, 10, 1.0), (0.6, 20, 0.5), (0.7, 30, 0.25))
+USUAL_IOU = 0.85  # What a student scores a sure detection, since it learns the IoU of its box.
 WORTH_A_MASK = 0.01  # A region that scores less is given its whole box.
 
 
@@ -36,7 +38,7 @@ class Cascade(Detector):
         super().__init__(backbone, neck, max(backbone.widths), context)
         self.rpn = rpn
         self.pool = Pool(list(backbone.widths), BOX_GRID)
-        self.stages = nn.ModuleList(stages)
+        self.stages = cast(Sequence[BoxStage], nn.ModuleList(stages))
         self.mask_head = mask_head
         self.mask_side = 2 * MASK_SIDE if mask_head else 0
         self.levels = levels
@@ -79,4 +81,5 @@ class Cascade(Detector):
 
     def knowledge(self, pixels: Tensor) -> Knowledge:
         proposed = self(pixels)
-        return rendered(proposed.features, self.levels, *self.decode(proposed))
+        boxes, scores = self.decode(proposed)
+        return rendered(proposed.features, self.levels, boxes, USUAL_IOU * scores)
