@@ -1,29 +1,42 @@
-"""Dense maps for a teacher that predicts a list of boxes."""
+"""Dense maps for a teacher whose boxes do not lie at the cells where a student learns them."""
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from edgekit.nn.assign import RADIUS, Placement
 from edgekit.nn.blocks import Maps
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_distances, unflatten
+from edgekit.runtime.nms import suppress
 
+MIN_SCORE, MOST = 0.05, 100  # Of the detections in one image.
 BLUR = 0.25  # In cells. With a hard edge, a box one pixel off its label would contradict it over a whole row of cells.
 FLOOR = 0.005  # About what a dense head gives the background. A lower one makes the channel loss swamp the rest.
 
 
 def rendered(features: Maps, levels: Sequence[int], boxes: Tensor, scores: Tensor) -> Knowledge:
-    """Write (B, K, 4) boxes and their (B, K, classes) scores into the cells that a student would learn them at.
+    """Write a teacher's decoded (B, N, 4) boxes and (B, N, classes) scores into the cells around their centres.
 
-    Where boxes claim the same cell, the most confident one has it.
+    Where detections claim the same cell, the most confident one has it.
     """
+    found = pad_sequence(list(map(_detections, boxes, scores)), batch_first=True)
+    boxes, scores = found[..., :4], found[..., 4:]
     maps = {stride: features[stride] for stride in levels}
     placement = Placement(maps, boxes)
     claims = ((RADIUS - placement.cells_off) / BLUR).sigmoid() * (placement.near(2 * RADIUS) & placement.sized)
-    _, owner = (scores.amax(dim=2, keepdim=True) * claims).max(dim=1)
-    cell_scores = scores.take_along_dim(owner[..., None], dim=1) * claims.take_along_dim(owner[:, None], dim=1).mT
-    logits = torch.logit(cell_scores, FLOOR)
-    distances = to_distances(unflatten(boxes.take_along_dim(owner[..., None], dim=1), maps))
-    return Knowledge(features, unflatten(logits, maps), unflatten(cell_scores, maps), distances)
+    owner = (scores.amax(dim=2, keepdim=True) * claims).max(dim=1, keepdim=True).indices
+    cell_scores = scores.take_along_dim(owner.mT, dim=1) * claims.take_along_dim(owner, dim=1).mT
+    distances = to_distances(unflatten(boxes.take_along_dim(owner.mT, dim=1), maps))
+    return Knowledge(features, unflatten(cell_scores.logit(FLOOR), maps), unflatten(cell_scores, maps), distances)
+
+
+def _detections(boxes: Tensor, scores: Tensor) -> Tensor:
+    """Return rows of a box and all its scores after NMS, or each cell would take the duplicate nearest to itself."""
+    every = scores.cpu().numpy()
+    kept = suppress(boxes.cpu().numpy(), every, np.full(every.shape[1], MIN_SCORE), MOST)
+    rows = np.hstack([kept.boxes, every[kept.cells]])
+    return boxes.new_tensor(np.pad(rows, ((0, 1), (0, 0))))  # An empty row, so that there is always one.

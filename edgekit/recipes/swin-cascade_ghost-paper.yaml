@@ -1,4 +1,4 @@
-# Rendered scores are class probabilities, which is what this student's class maps learn.
+# Rendered scores say how sure the teacher is and not how good a box is, which suits a head with centre-ness.
 losses: [fcd, fdd, cd, score, box]
 weights: {fcd: 0.1, fdd: 0.5, cd: 0.05, score: 0.5, box: 1.0}
 tau: 2

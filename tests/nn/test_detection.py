@@ -55,7 +55,7 @@ def test_simota_gives_a_box_the_cells_that_predict_it_best():
 
 def test_rendered_boxes_land_where_a_student_learns_them():
     boxes = torch.tensor([[[12.0, 12, 44, 44], [13, 12, 44, 44], [0, 0, 112, 112]]])
-    knowledge = rendered(MAPS, (8, 16), boxes, torch.tensor([[[0.1, 0.9], [0.6, 0], [0.7, 0]]]))
+    knowledge = rendered(MAPS, (8, 16), boxes, torch.tensor([[[0.1, 0.9], [0, 0.4], [0.7, 0]]]))
     learned = assigned([12, 12, 44, 44, 1], [0, 0, 112, 112, 0])
     scores = flatten(knowledge.scores)
     assert torch.equal(scores.amax(dim=2) > 0.35, learned.positive)

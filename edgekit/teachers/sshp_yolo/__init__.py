@@ -18,8 +18,6 @@ from edgekit.nn.render import rendered
 from edgekit.nn.spec import Spec
 from edgekit.teachers.sshp_yolo.blocks import CBAM, ELAN, RepConv, atrous_pyramid, cbs, csp, halve, pooling_pyramid
 
-CELLS_PER_OFFER = 16  # The surest cells hold every object; the others would only cost memory.
-
 
 class Neck(nn.Module):
     """A pyramid block on the coarsest map, then ELAN-W blocks down to the finest level and up again."""
@@ -64,10 +62,7 @@ class Yolo(DenseDetector):
         if len(self.head.levels) == 1:
             return super().knowledge(pixels)
         prediction = self(pixels)
-        boxes, scores = self.decode(prediction)
-        surest = scores.amax(dim=2, keepdim=True).topk(1 + scores.shape[1] // CELLS_PER_OFFER, dim=1).indices
-        offered = (part.take_along_dim(surest, dim=1) for part in (boxes, scores))
-        return rendered(prediction.features, list(prediction.logits), *offered)
+        return rendered(prediction.features, list(prediction.logits), *self.decode(prediction))
 
 
 class SSHPYolo(Spec):
