@@ -1,6 +1,6 @@
-# This teacher scores a cell by its box's quality, as the student does, so the general weights hold.
+# This teacher is quick enough to give the student as many fresh crops as it would get alone.
 losses: [fcd, fdd, cd, score, box]
 weights: {fcd: 0.1, fdd: 2.0, cd: 0.3, score: 1.0, box: 0.5}
 tau: 2
 standardise: true
-reuse: 8
+reuse: 4

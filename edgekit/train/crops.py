@@ -6,35 +6,26 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from edgekit.core.boxes import area, clip, sides
+from edgekit.core.boxes import sides
 from edgekit.core.images import model_input, round_up
 from edgekit.core.manifest import Symmetry
-from edgekit.core.masks import grid_over
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
 from edgekit.nn.detector import Detector
+from edgekit.train.cutting import Focus, Labelled, cut, sheet
 from edgekit.train.views import Batch, allowed_views
 
 SMALLEST_CROP, LARGEST_CROP = 128, 640
 BATCH_PIXELS = 32 * 128**2
 SMALLEST_BATCH = 4
 FEWEST_CELLS = 4  # Across a model's coarsest map. With fewer it sees only borders, and fails on whole images.
-SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
 AROUND_A_BOX, AROUND_AN_ALARM = 0.55, 0.35  # Shares of the crops. The others fall anywhere.
-ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
-STRETCH = 0.1
-LIGHT = 0.15
 ANY_VIEW = 0.2  # The share of crops that may be turned even if the boxes lie one way.
 LEANING = 0.25  # The mean natural logarithm of a class's aspect ratio from which they do.
-FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
-VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 CACHE_BYTES = 2**30
 NO_ALARMS = np.zeros((1, 1, 5))
-
-Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
 
 
 class Canvas(NamedTuple):
@@ -48,13 +39,6 @@ class Canvas(NamedTuple):
     def suiting(cls, learner: Detector, *teachers: Detector) -> "Canvas":
         models = (learner, *teachers)
         return cls(max(m.multiple for m in models), max(m.context for m in models), learner.mask_side)
-
-
-class Labelled(NamedTuple):
-    pixels: torch.Tensor
-    boxes: torch.Tensor
-    labels: torch.Tensor
-    masks: torch.Tensor  # (M, S, S), where S is 0 for a model without masks.
 
 
 class ImageCache:
@@ -107,7 +91,7 @@ class Crops:
         self.samples = samples
         self.images = images
         self._every_view = allowed_views(symmetry)
-        # Those that are as likely as the original. Boxes that lie one way are a cue, which quarter turns would erase.
+        # Boxes that lie one way are a cue, which turning half of them would erase.
         upright = [view for view in self._every_view if not view.swap]
         self.views = upright if lie_one_way(samples) else self._every_view
         self.seed = seed
@@ -128,7 +112,7 @@ class Crops:
         rng = np.random.default_rng([*self.seed, number])
         crops, each = [self._crop(rng, focus) for focus in self._focuses(rng, alarms)], self.across**2
         if each > 1:
-            crops = [_sheet(crops[start : start + each], self.across) for start in range(0, len(crops), each)]
+            crops = [sheet(crops[start : start + each], self.across) for start in range(0, len(crops), each)]
         pixels, boxes, labels, masks = zip(*crops, strict=True)
         targets = Targets(
             pad_sequence(list(boxes), batch_first=True).to(self.device),
@@ -138,34 +122,9 @@ class Crops:
         return Batch(torch.stack(pixels).to(self.device), targets)
 
     def _crop(self, rng: np.random.Generator, focus: Focus) -> Labelled:
-        zoom = np.exp(rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH)
-        window = np.rint(self.side / zoom)
-        sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), self.side / window
-        pixels = _resized(self.images[sample], corner, window, self.side)
-        gain, offset = rng.triangular(-1, 0, 1, size=2) * LIGHT
-        pixels = (np.arange(256) * (1 + gain) + 128 * offset).clip(0, 255).astype(np.uint8).take(pixels)
-
-        whole = (sample.boxes - np.tile(corner, 2)) * np.tile(zoom, 2)
-        boxes = clip(whole, self.side, self.side)
-        visible = area(boxes) / np.minimum(area(whole), self.side**2)
-        labels = np.where(visible >= VISIBLE, sample.labels, IGNORE)
-        shown = np.flatnonzero(visible > 0)
-        # One more, empty box, so that a batch of good boards still has a box axis to reduce over.
-        masks = np.zeros((len(shown) + 1, self.mask_side, self.mask_side), bool)
-        if self.mask_side and sample.outlines:
-            for place, frame in enumerate(boxes[shown] / np.tile(zoom, 2) + np.tile(corner, 2)):
-                masks[place] = grid_over(sample.outlines[shown[place]], frame, self.mask_side)
-        boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
-        labels = np.append(labels[shown], IGNORE)
-
+        crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side)
         views = self._every_view if rng.random() < ANY_VIEW else self.views
-        view = views[rng.integers(len(views))]
-        return Labelled(
-            view.of_grid(torch.from_numpy(pixels), 0),
-            view.of_boxes(torch.from_numpy(boxes), self.side),
-            torch.from_numpy(labels),
-            view.of_grid(torch.from_numpy(masks), 1),
-        )
+        return crop.seen(views[rng.integers(len(views))])
 
     def _focuses(self, rng: np.random.Generator, alarms: np.ndarray) -> Iterator[Focus]:
         """Choose what each crop is to hold. Classes are drawn equally often, false alarms by their score."""
@@ -180,35 +139,3 @@ class Crops:
                 yield self.samples[index], alarms[index, rank, :4]
             else:
                 yield self.samples[int(rng.integers(len(self.samples)))], None
-
-
-def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:
-    """Return a window of the image at `side` pixels, with its border repeated as the runtime does."""
-    columns, rows = (
-        np.arange(start, start + length, dtype=np.intp) for start, length in zip(corner, window, strict=True)
-    )
-    pixels = image.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
-    # Blending would give a thresholded image greys that it never has; repeating pixels would spoil a texture.
-    glance = pixels[::4, ::4]
-    mode = "nearest-exact" if np.mean((glance > 32) & (glance < 224)) < FEW_GREYS else "bilinear"
-    return F.interpolate(torch.from_numpy(pixels).permute(2, 0, 1)[None], side, mode=mode)[0].permute(1, 2, 0).numpy()
-
-
-def _sheet(crops: Sequence[Labelled], across: int) -> Labelled:
-    """Lay crops edge to edge. One larger crop would hold far fewer defects for the same arithmetic."""
-    pixels, boxes, labels, masks = zip(*crops, strict=True)
-    side, whole = len(pixels[0]), across * len(pixels[0])
-    rows = [torch.cat(pixels[start : start + across], dim=1) for start in range(0, len(crops), across)]
-    moved = [own + side * torch.tensor([place % across, place // across] * 2) for place, own in enumerate(boxes)]
-    upright = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
-    seams = torch.cat([upright, upright[:, [1, 0, 3, 2]]])
-    ignored, blank = torch.full((len(seams),), IGNORE), masks[0].new_zeros(len(seams), *masks[0].shape[1:])
-    return Labelled(torch.cat(rows), *map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank])))
-
-
-def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray) -> np.ndarray:
-    """Return the top-left corner of a window that holds the focus."""
-    sample, box = focus
-    # Overshooting, then clipping, shows an image's borders as often as its middle.
-    first, last = (-window / 2, sample.size - window / 2) if box is None else (box[2:] - window, box[:2])
-    return (first + rng.random(2) * (last - first)).clip(0, np.maximum(sample.size - window, 0))

@@ -1,0 +1,90 @@
+"""Cutting one zoomed and relit crop out of an image, labels and all, and laying crops in sheets."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from edgekit.core.boxes import area, clip
+from edgekit.core.masks import grid_over
+from edgekit.data import Sample
+from edgekit.nn.assign import IGNORE
+from edgekit.train.views import View
+
+SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
+ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
+STRETCH = 0.1
+LIGHT = 0.15
+FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
+VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
+
+Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
+
+
+class Labelled(NamedTuple):
+    pixels: torch.Tensor
+    boxes: torch.Tensor
+    labels: torch.Tensor
+    masks: torch.Tensor  # (M, S, S), where S is 0 for a model without masks.
+
+    def seen(self, view: View) -> "Labelled":
+        boxes = view.of_boxes(self.boxes, len(self.pixels))
+        return Labelled(view.of_grid(self.pixels, 0), boxes, self.labels, view.of_grid(self.masks, 1))
+
+
+def cut(rng: np.random.Generator, image: np.ndarray, focus: Focus, side: int, mask_side: int) -> Labelled:
+    zoom = np.exp(rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH)
+    window = np.rint(side / zoom)
+    sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), side / window
+    pixels = _resized(image, corner, window, side)
+    gain, offset = rng.triangular(-1, 0, 1, size=2) * LIGHT
+    pixels = (np.arange(256) * (1 + gain) + 128 * offset).clip(0, 255).astype(np.uint8).take(pixels)
+
+    whole = (sample.boxes - np.tile(corner, 2)) * np.tile(zoom, 2)
+    boxes = clip(whole, side, side)
+    visible = area(boxes) / np.minimum(area(whole), side**2)
+    labels = np.where(visible >= VISIBLE, sample.labels, IGNORE)
+    shown = np.flatnonzero(visible > 0)
+    # One more, empty box, so that a batch of good boards still has a box axis to reduce over.
+    masks = np.zeros((len(shown) + 1, mask_side, mask_side), bool)
+    if mask_side and sample.outlines:
+        for place, frame in enumerate(boxes[shown] / np.tile(zoom, 2) + np.tile(corner, 2)):
+            masks[place] = grid_over(sample.outlines[shown[place]], frame, mask_side)
+    boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
+    labels = np.append(labels[shown], IGNORE)
+
+    return Labelled(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
+
+
+def sheet(crops: Sequence[Labelled], across: int) -> Labelled:
+    """Lay crops edge to edge. One larger crop would hold far fewer defects for the same arithmetic."""
+    pixels, boxes, labels, masks = zip(*crops, strict=True)
+    side, whole = len(pixels[0]), across * len(pixels[0])
+    rows = [torch.cat(pixels[start : start + across], dim=1) for start in range(0, len(crops), across)]
+    moved = [own + side * torch.tensor([place % across, place // across] * 2) for place, own in enumerate(boxes)]
+    upright = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
+    seams = torch.cat([upright, upright[:, [1, 0, 3, 2]]])
+    ignored, blank = torch.full((len(seams),), IGNORE), masks[0].new_zeros(len(seams), *masks[0].shape[1:])
+    return Labelled(torch.cat(rows), *map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank])))
+
+
+def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:
+    """Return a window of the image at `side` pixels, with its border repeated as the runtime does."""
+    columns, rows = (
+        np.arange(start, start + length, dtype=np.intp) for start, length in zip(corner, window, strict=True)
+    )
+    pixels = image.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+    # Blending would give a thresholded image greys that it never has; repeating pixels would spoil a texture.
+    glance = pixels[::4, ::4]
+    mode = "nearest-exact" if np.mean((glance > 32) & (glance < 224)) < FEW_GREYS else "bilinear"
+    return F.interpolate(torch.from_numpy(pixels).permute(2, 0, 1)[None], side, mode=mode)[0].permute(1, 2, 0).numpy()
+
+
+def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray) -> np.ndarray:
+    """Return the top-left corner of a window that holds the focus."""
+    sample, box = focus
+    # Overshooting, then clipping, shows an image's borders as often as its middle.
+    first, last = (-window / 2, sample.size - window / 2) if box is None else (box[2:] - window, box[:2])
+    return (first + rng.random(2) * (last - first)).clip(0, np.maximum(sample.size - window, 0))
