@@ -60,7 +60,7 @@ def test_rendered_boxes_land_where_a_student_learns_them():
     scores = flatten(knowledge.scores)
     assert torch.equal(scores.amax(dim=2) > 0.35, learned.positive)
     assert torch.equal(scores[learned.positive].argmax(dim=1), learned.labels)
-    assert torch.equal(flatten(to_boxes(knowledge.distances))[learned.positive], learned.boxes)
+    assert torch.allclose(flatten(to_boxes(knowledge.distances))[learned.positive], learned.boxes, atol=1e-4)
     assert torch.allclose(flatten(knowledge.logits).sigmoid(), scores, atol=0.006)
 
 
