@@ -20,7 +20,8 @@ def annotated(image: ImageLike, found: Detections) -> Image.Image:
         picture.paste(FOUND, mask=Image.fromarray(mask * np.uint8(MASK_OPACITY)))
     pen = ImageDraw.Draw(picture)
     font = ImageFont.load_default(max(11, max(picture.size) // 40))
-    for box, score, name in zip(found.boxes.tolist(), found.scores, found.names, strict=True):
+    # The most confident last, so that its label stays on top.
+    for box, score, name in reversed(list(zip(found.boxes.tolist(), found.scores, found.names, strict=True))):
         text = f"{name} {score:.2f}"
         *_, width, height = pen.textbbox((0, 0), text, font)
         x, y = (max(0, min(box[0], picture.width - width - 4)), box[1] - height - 2 if box[1] > height else box[3])
