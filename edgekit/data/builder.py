@@ -82,6 +82,8 @@ class Builder:
 
     def _outline(self, outline: Outline, scale: tuple[int, int], box: np.ndarray, source: Path) -> Outline:
         """Return the polygons in pixels. If any is unsound, return none: the box is still worth learning."""
+        if not outline:
+            return ()
         if not all(len(polygon) >= 6 and len(polygon) % 2 == 0 for polygon in outline):
             self.warn("polygons with fewer than three whole corners were left out, and their boxes kept", source)
             return ()

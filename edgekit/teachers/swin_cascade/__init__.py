@@ -42,7 +42,7 @@ class SwinCascade(Spec):
             backbone,
             Pyramid(backbone.widths, self.width),
             ProposalNetwork(strides, self.width),
-            [BoxStage(self.width, self.convs, self.hidden, classes, iou, precision) for iou, precision, _ in STAGES],
+            [BoxStage(self.width, self.convs, self.hidden, classes, precision) for _, precision, _ in STAGES],
             MaskHead(strides, self.width) if self.masks else None,
             self.levels,
             context=self.window * max(strides),

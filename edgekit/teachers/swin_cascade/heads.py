@@ -33,11 +33,10 @@ class Pool(nn.Module):
 
 
 class BoxStage(nn.Module):
-    """Classifies regions and tightens them. `threshold` is the IoU from which it takes one for an object."""
+    """Classifies regions and tightens them. The higher `precision`, the finer its moves."""
 
-    def __init__(self, width: int, convs: int, hidden: int, classes: int, threshold: float, precision: int) -> None:
+    def __init__(self, width: int, convs: int, hidden: int, classes: int, precision: int) -> None:
         super().__init__()
-        self.threshold = threshold
         self.trunk = FastRCNNConvFCHead((width, BOX_GRID, BOX_GRID), [width] * convs, [hidden] * 2, nn.BatchNorm2d)
         self.classify = nn.Linear(hidden, classes + 1)  # Background comes last.
         self.locate = nn.Linear(hidden, 4)
