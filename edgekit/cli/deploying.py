@@ -18,6 +18,7 @@ FIGURES = {
     "precision": "Precision",
     "recall": "Recall",
     "f1": "F1",
+    "lamr": "LAMR",
 }
 
 
@@ -79,6 +80,7 @@ def predict(
     golden: Annotated[Path | None, Option(help="The golden board, or a folder of them.")] = None,
     min_score: Annotated[float | None, Option(help="In place of the model's thresholds, or 0.3.")] = None,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Save the images with their detections.")] = None,
+    heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Save where the model sees each class.")] = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -91,9 +93,8 @@ def predict(
             for each in row["detections"]:
                 yield f"  {each['label']} {each['score']:.2f} at {' '.join(f'{edge:.0f}' for edge in each['box'])}"
 
-    rows = workflows.predict(
-        model, images, golden=golden, min_score=min_score, draw=draw, threads=threads, overwrite=overwrite
-    )
+    pictures: dict[str, Any] = {"draw": draw, "heat_maps": heat_maps, "overwrite": overwrite}
+    rows = workflows.predict(model, images, golden=golden, min_score=min_score, threads=threads, **pictures)
     show(rows, json, describe)
 
 
@@ -105,7 +106,7 @@ def evaluate(
     threads: Threads = None,
     json: Json = False,
 ) -> None:
-    """Score a model by COCO's average precision, and by precision, recall and F1 at its thresholds."""
+    """Score a model by COCO's average precision, log-average miss rate, and precision, recall and F1."""
 
     def describe(scored: dict[str, Any]) -> Iterator[str]:
         rows = [("all", scored), *scored["per_class"].items()]

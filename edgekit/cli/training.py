@@ -10,12 +10,13 @@ from typer import Argument, Option
 from edgekit import workflows
 from edgekit.cli.common import Data, Json, Overwrite, show, suggest, table
 
-TEACHERS = "effnetv2-fpn, sshp-yolo or swin-cascade, with -s for a CPU"
+TEACHERS = "effnetv2-fpn, sshp-yolo, sm-fsod or swin-cascade, with -s for a CPU"
 
 Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
 Student = Annotated[str, Option(metavar="NAME", help="ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint.")]
 Tutor = Annotated[Path | None, Option(metavar="CKPT", help="Fine-tune under this; by default under CKPT itself.")]
+Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label; repeatable.")]
 
 
 def _shared(
@@ -58,14 +59,14 @@ def run(
     target: Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")] = "cpu",
     speedup: Annotated[float, Option(help="What pruning divides the FLOPs by.")] = 1.3,
     tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
+    unlabelled: Unlabelled = None,
     *,
     json: bool,
     **options: Any,
 ) -> None:
     """Train, distil, prune, quantize and export; ship the best and report. 30 minutes by default."""
-    report = workflows.run(
-        data, out=out, teacher=teacher, student=student, target=target, speedup=speedup, tolerance=tolerance, **options
-    )
+    options |= {"target": target, "speedup": speedup, "tolerance": tolerance, "unlabelled": unlabelled or ()}
+    report = workflows.run(data, out=out, teacher=teacher, student=student, **options)
     show(report, json, lambda report: _describe_run(report, out))
 
 
@@ -74,7 +75,7 @@ def train(
     data: Data,
     model: Annotated[str, Option(metavar="NAME", help=f"{TEACHERS}; or a student.")],
     out: Out,
-    without: Annotated[str | None, Option(help="Parts of sshp-yolo to switch off: elan-c,asppcspc,siou.")] = None,
+    without: Annotated[str | None, Option(help="Parts to switch off: elan-c,asppcspc,siou or momp,dpgt.")] = None,
     *,
     json: bool,
     **options: Any,
@@ -85,6 +86,25 @@ def train(
 
 
 @_trains
+def fewshot(
+    checkpoint: Annotated[Path, Argument(metavar="CKPT", help="An sm-fsod teacher's checkpoint.")],
+    data: Data,
+    out: Out,
+    shots: Annotated[int | None, Option(metavar="K", help="Boxes to draw of each class; by default all.")] = None,
+    *,
+    json: bool,
+    **options: Any,
+) -> None:
+    """Add the data's new classes to a teacher from a few boxes of each, and keep the old. 2 minutes by default."""
+
+    def describe(done: dict[str, Any]) -> Iterator[str]:
+        yield from (f"Added {name}, from {count} boxes" for name, count in done["few_shot"].items())
+        yield from _describe_stage(done, "OLD_DATA", "--unlabelled", data if data.is_dir() else data.parent)
+
+    show(workflows.fewshot(checkpoint, data, out=out, shots=shots, **options), json, describe)
+
+
+@_trains
 def distill(
     data: Data,
     teacher: Annotated[Path, Option(metavar="CKPT", help="The teacher's checkpoint.")],
@@ -92,13 +112,14 @@ def distill(
     out: Out,
     losses: Annotated[str | None, Option(help="Some of fcd,fdd,cd,score,box; by default the recipe's.")] = None,
     recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="By default the one for this pair.")] = None,
+    unlabelled: Unlabelled = None,
     *,
     json: bool,
     **options: Any,
 ) -> None:
     """Train a student under a teacher. 10 minutes by default."""
-    chosen = _names(losses)
-    done = workflows.distill(data, teacher=teacher, student=student, out=out, losses=chosen, recipe=recipe, **options)
+    options |= {"losses": _names(losses), "recipe": recipe, "unlabelled": unlabelled or ()}
+    done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
 
@@ -109,12 +130,15 @@ def prune(
     speedup: Annotated[float, Option(help="What to divide the FLOPs by.")],
     out: Out,
     teacher: Tutor = None,
+    unlabelled: Unlabelled = None,
     *,
     json: bool,
     **options: Any,
 ) -> None:
     """Remove a student's least useful channels, then fine-tune it. 3 minutes by default."""
-    done = workflows.prune(checkpoint, data, speedup=speedup, out=out, teacher=teacher, **options)
+    done = workflows.prune(
+        checkpoint, data, speedup=speedup, out=out, teacher=teacher, unlabelled=unlabelled or (), **options
+    )
     show(done, json, lambda done: _describe_stage(done, data))
 
 
@@ -125,12 +149,15 @@ def quantize(
     out: Out,
     qat: Annotated[bool, Option("--qat", help="Also fine-tune in INT8, for 2 minutes by default.")] = False,
     teacher: Tutor = None,
+    unlabelled: Unlabelled = None,
     *,
     json: bool,
     **options: Any,
 ) -> None:
     """Calibrate a student for INT8."""
-    done = workflows.quantize(checkpoint, data, out=out, qat=qat, teacher=teacher, **options)
+    done = workflows.quantize(
+        checkpoint, data, out=out, qat=qat, teacher=teacher, unlabelled=unlabelled or (), **options
+    )
     show(done, json, lambda done: _describe_stage(done, data))
 
 
@@ -138,17 +165,18 @@ def _names(listed: str | None) -> list[str] | None:
     return None if listed is None else [name.strip() for name in listed.split(",")]
 
 
-def _describe_stage(done: dict[str, Any], data: Path) -> Iterator[str]:
+def _describe_stage(done: dict[str, Any], *data: object) -> Iterator[str]:
     out, accuracy = done["out"], done["validation"]
     yield f"{done['model']}, {done['params']:,} parameters, saved in {out}"
     if "flops_speedup" in done:
         yield f"{done['flops_speedup']:.2f}× fewer FLOPs"
-    of_masks = f", mask AP {accuracy['mask_ap']:.3f}" if "mask_ap" in accuracy else ""
-    yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f}{of_masks} on validation"
+    if accuracy:
+        of_masks = f", mask AP {accuracy['mask_ap']:.3f}" if "mask_ap" in accuracy else ""
+        yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f}{of_masks} on validation"
     if done["is_student"]:
         yield suggest("export", out, "--format", "onnx", "--out", f"{out}.onnx")
     else:
-        yield suggest("distill", data, "--teacher", out, "--student", "ghost-nano", "--out", f"{out}-student")
+        yield suggest("distill", *data, "--teacher", out, "--student", "ghost-nano", "--out", f"{out}-student")
 
 
 def _describe_run(report: dict[str, Any], out: Path) -> Iterator[str]:
@@ -174,4 +202,4 @@ def _describe_run(report: dict[str, Any], out: Path) -> Iterator[str]:
         yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target)"
 
 
-COMMANDS = (demo, run, train, distill, prune, quantize)
+COMMANDS = (demo, run, train, fewshot, distill, prune, quantize)

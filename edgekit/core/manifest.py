@@ -89,5 +89,10 @@ class Manifest(Versioned):
     weights_sha256: str = ""
     lineage: tuple[Step, ...] = ()
 
+    @property
+    def few_shot(self) -> dict[str, int]:
+        """The classes that the model, or its teacher, gained from a few boxes; and from how many."""
+        return {name: count for step in self.lineage for name, count in step.details.get("few_shot", {}).items()}
+
     def changed(self, **fields: Any) -> "Manifest":
         return self.model_copy(update=fields)

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,11 @@ class Sample:
     golden: Path | None = None
     outlines: tuple[Outline, ...] = ()  # One for each box, unless no box has any polygon.
 
+    def select(self, chosen: np.ndarray) -> "Sample":
+        """Return the image with only the boxes that a mask picks."""
+        outlines = tuple(compress(self.outlines, chosen))
+        return replace(self, boxes=self.boxes[chosen], labels=self.labels[chosen], outlines=outlines)
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -45,6 +51,10 @@ class Dataset:
     @property
     def samples(self) -> list[Sample]:
         return [sample for split in self.splits.values() for sample in split]
+
+    @property
+    def used_classes(self) -> set[str]:
+        return {self.classes[label] for sample in self.samples for label in sample.labels}
 
     def split(self, name: str) -> list[Sample]:
         """Return a split that can be trained or scored on."""
@@ -76,7 +86,7 @@ class Dataset:
 
     def for_classes(self, classes: Sequence[str], model: object) -> "Dataset":
         """Number the labels as `model` does, matching classes by name."""
-        used = {self.classes[label] for sample in self.samples for label in sample.labels}
+        used = self.used_classes
         if strangers := sorted(used - set(classes)):
             raise EdgekitError(
                 f"{self.root} has classes that {model} does not know: {', '.join(strangers)}. "
@@ -88,6 +98,15 @@ class Dataset:
             for name, split in self.splits.items()
         }
         return replace(self, classes=tuple(classes), splits=splits)
+
+    def keeping(self, classes: Sequence[str]) -> "Dataset":
+        """Return the same images with only these classes, as if the others had never been labelled."""
+        labels = [self.classes.index(name) for name in classes]
+        splits = {
+            name: [sample.select(np.isin(sample.labels, labels)) for sample in split]
+            for name, split in self.splits.items()
+        }
+        return replace(self, splits=splits).for_classes(classes, self.root)
 
     def fingerprint(self, splits: Iterable[str] = ("train",)) -> str:
         """Hash the pixels and labels of some splits, wherever their files are kept."""

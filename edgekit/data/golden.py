@@ -35,11 +35,15 @@ class GoldenBoards:
         raise EdgekitError(f"{image}: no golden board for it in {self.place}")
 
 
+def golden_folder(image: Path, dataset: Dataset) -> Path:
+    return image.parent if dataset.format == "deeppcb" else dataset.root / "golden"
+
+
 def with_golden(dataset: Dataset) -> Dataset:
     boards = cache(GoldenBoards)
 
     def match(image: Path) -> Path:
-        return boards(image.parent if dataset.format == "deeppcb" else dataset.root / "golden").match(image)
+        return boards(golden_folder(image, dataset)).match(image)
 
     splits = {
         name: [replace(sample, golden=match(sample.image)) for sample in split]

@@ -20,6 +20,12 @@ class Targets(NamedTuple):
     labels: Tensor  # (B, M), IGNORE for padding.
     masks: Tensor | None = None  # (B, M, S, S) bool, each stretched over its box; empty where it has no outline.
 
+    def packed(self) -> "Targets":
+        """Return the real boxes, with only as many others as it takes to pad every image to the same count."""
+        real = self.labels != IGNORE
+        ranked = real.byte().topk(int(real.sum(dim=1).max())).indices
+        return Targets(self.boxes.take_along_dim(ranked[..., None], dim=1), self.labels.take_along_dim(ranked, dim=1))
+
 
 class Assignment(NamedTuple):
     positive: Tensor  # (B, N) bool

@@ -19,6 +19,11 @@ def size_range(stride: int, levels: Sequence[int]) -> tuple[float, float]:
     return low, math.inf if stride == max(levels) else REACH * stride
 
 
+def top_stride(levels: Sequence[int]) -> int:
+    """Return the coarsest stride worth a backbone's stage: one of context above the top head."""
+    return 2 * max(levels)
+
+
 def levels_for(boxes: np.ndarray) -> tuple[int, ...]:
     """Return the strides at which (N, 4) boxes need a head."""
     small, large = np.quantile(sides(boxes).max(axis=1), [RARE / 5, 1 - RARE])  # Small boxes cannot move up.

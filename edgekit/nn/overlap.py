@@ -12,12 +12,20 @@ TINY = 1e-6
 SHAPE_POWER = 4
 
 
+def sides(boxes: Tensor) -> Tensor:
+    return (boxes[..., 2:] - boxes[..., :2]).clamp(min=TINY)
+
+
+def centres(boxes: Tensor) -> Tensor:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
 def shared_area(first: Tensor, second: Tensor) -> Tensor:
     return _area(torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2]))
 
 
 def area(boxes: Tensor) -> Tensor:
-    return _area(_sides(boxes))
+    return _area(sides(boxes))
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
@@ -36,7 +44,7 @@ def ciou(first: Tensor, second: Tensor) -> Tensor:
     """Return the IoU, less costs for the distance between the centres and for unlike aspect ratios."""
     plain = iou(first, second)
     distance = _offset(first, second).square().sum(dim=-1) / _hull(first, second).square().sum(dim=-1)
-    ours, theirs = (torch.atan2(*_sides(boxes).unbind(-1)) for boxes in (first, second))
+    ours, theirs = (torch.atan2(*sides(boxes).unbind(-1)) for boxes in (first, second))
     aspect = (2 / math.pi * (ours - theirs)).square()
     return plain - distance - aspect * (aspect / (1 - plain + aspect + TINY)).detach()
 
@@ -49,18 +57,14 @@ def siou(first: Tensor, second: Tensor) -> Tensor:
         2 * (x * y).abs() / (x.square() + y.square() + TINY)
     )  # The sine of twice the angle: 0 along an axis, 1 at 45°.
     distance = 1 - torch.exp((diagonal[..., None] - 2) * (offset / _hull(first, second)).square())
-    ours, theirs = _sides(first), _sides(second)
+    ours, theirs = sides(first), sides(second)
     shape = (1 - torch.exp(-(ours - theirs).abs() / torch.maximum(ours, theirs))) ** SHAPE_POWER
     return iou(first, second) - (distance + shape).sum(dim=-1) / 2
 
 
-def _area(sides: Tensor) -> Tensor:
-    width, height = sides.clamp(min=0).unbind(-1)
+def _area(extent: Tensor) -> Tensor:
+    width, height = extent.clamp(min=0).unbind(-1)
     return width * height
-
-
-def _sides(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2:] - boxes[..., :2]).clamp(min=TINY)
 
 
 def _union(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
@@ -68,9 +72,9 @@ def _union(first: Tensor, second: Tensor, shared: Tensor) -> Tensor:
 
 
 def _hull(first: Tensor, second: Tensor) -> Tensor:
-    sides = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2])
-    return sides.clamp(min=TINY)
+    extent = torch.maximum(first[..., 2:], second[..., 2:]) - torch.minimum(first[..., :2], second[..., :2])
+    return extent.clamp(min=TINY)
 
 
 def _offset(first: Tensor, second: Tensor) -> Tensor:
-    return (first[..., :2] + first[..., 2:] - second[..., :2] - second[..., 2:]) / 2
+    return centres(first) - centres(second)

@@ -1,7 +1,7 @@
 """The description from which a detector is built."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar
 
 from edgekit.core.errors import EdgekitError, unknown
@@ -32,6 +32,13 @@ class Spec(Record):
     def with_masks(self) -> "Spec":
         """Return this size with a mask head, if its family has one."""
         return self
+
+    def grow(self, model: Detector, count: int, mistaken: Collection[int]) -> "Spec":
+        """Give a model of this size room for `count` more classes, and return its new size.
+
+        mistaken: the classes that it now gives to objects of the new ones.
+        """
+        raise ValueError(f"{self.family} models cannot gain classes; train sm-fsod-s or sm-fsod to start from")
 
     def lacking(self, parts: Sequence[str]) -> "Spec":
         for part in parts:

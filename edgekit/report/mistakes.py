@@ -10,6 +10,7 @@ from edgekit.core.boxes import Detections, iou
 from edgekit.data import Sample
 
 MATCH = 0.5
+ALARMS_PER_IMAGE = np.logspace(-2, 0, 9)  # Where the miss rate is read, as in the Caltech pedestrian benchmark.
 
 
 class Mistake(NamedTuple):
@@ -59,8 +60,27 @@ def hit_rates(samples: Sequence[Sample], found: Sequence[Detections], thresholds
     """Return the rates of each class that has boxes. One that is never reported has a precision of 0."""
     misses, alarms = (Counter(each.name for each in kind) for kind in find_mistakes(samples, found, thresholds))
     rates = {}
-    for name, count in Counter(found[0].classes[label] for sample in samples for label in sample.labels).items():
+    for name, count in _box_counts(samples, found[0].classes).items():
         hits = count - misses[name]
         reported = hits + alarms[name]
         rates[name] = Rates(hits / max(reported, 1), hits / count, 2 * hits / (reported + count))
     return rates
+
+
+def log_average_miss_rates(samples: Sequence[Sample], found: Sequence[Detections]) -> dict[str, float]:
+    """Return, for each class that has boxes, the geometric mean of its miss rates at `ALARMS_PER_IMAGE`."""
+    classes = found[0].classes
+    _, alarms = find_mistakes(samples, found, np.zeros(len(classes)))
+    allowed = (ALARMS_PER_IMAGE * len(samples) + 1e-9).astype(int)
+    rates = {}
+    for name, count in _box_counts(samples, classes).items():
+        every = np.concatenate([each.scores[each.labels == classes.index(name)] for each in found])
+        false = np.array([alarm.score for alarm in alarms if alarm.name == name])
+        bars = np.append(false, -1).take(allowed, mode="clip")[:, None]  # The score of the first alarm too many.
+        missed = 1 - ((every > bars).sum(axis=1) - (false > bars).sum(axis=1)) / count
+        rates[name] = float(np.exp(np.log(np.maximum(missed, 1e-10)).mean()))
+    return rates
+
+
+def _box_counts(samples: Sequence[Sample], classes: Sequence[str]) -> Counter[str]:
+    return Counter(classes[label] for sample in samples for label in sample.labels)

@@ -38,8 +38,7 @@ class Predictor:
         limit: keep only so many of the most confident detections.
         """
         pixels = self.read(image, golden)
-        outputs = self.runner.run(self.batch([pixels]))
-        return self.finish([output[0] for output in outputs], pixels, min_score=min_score, limit=limit)
+        return self.finish(self.run(pixels), pixels, min_score=min_score, limit=limit)
 
     def read(self, image: ImageLike, golden: ImageLike | None = None) -> np.ndarray:
         wanted = self.manifest.preprocessing
@@ -52,6 +51,10 @@ class Predictor:
     def batch(self, images: Sequence[np.ndarray]) -> np.ndarray:
         """Return the network's input for images of one size."""
         return np.stack([pad(pixels, self.manifest.preprocessing.multiple) for pixels in images])
+
+    def run(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Return the network's outputs for one image."""
+        return [output[0] for output in self.runner.run(self.batch([pixels]))]
 
     def finish(
         self,

@@ -8,6 +8,7 @@ from torch import nn
 from edgekit.nn.blocks import Conv, Patches, Stages
 from edgekit.nn.detector import DenseDetector
 from edgekit.nn.head import DenseHead
+from edgekit.nn.levels import top_stride
 from edgekit.nn.spec import Spec
 from edgekit.students.ghost import Ghost, Residual, with_dfc
 from edgekit.students.pan import GhostPAN
@@ -27,7 +28,7 @@ class FastGhost(Spec):
 
     def fitted(self, levels: tuple[int, ...]) -> "FastGhost":
         """Keep one stage of context above the top head, and pay for attention only when boxes are large."""
-        stages = {stride: stage for stride, stage in self.stages.items() if stride <= 2 * max(levels)}
+        stages = {stride: stage for stride, stage in self.stages.items() if stride <= top_stride(levels)}
         return self.model_copy(update={"levels": levels, "stages": stages, "attention": max(levels) >= 32})
 
     def build(self, planes: int, classes: int, *, pretrained: bool = False) -> DenseDetector:

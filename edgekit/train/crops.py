@@ -70,13 +70,16 @@ def lie_one_way(samples: Sequence[Sample]) -> bool:
     """Return whether the average class is clearly wide or clearly tall, as on rolled or drawn material."""
     labels = np.concatenate([sample.labels for sample in samples])
     aspects = np.diff(np.log(sides(np.concatenate([sample.boxes for sample in samples]))))
-    by_class = [aspects[labels == label] for label in np.unique(labels)]
+    by_class = [aspects[labels == label] for label in np.unique(labels) if label != IGNORE]
     # Less what so few boxes could show by chance.
     return bool(np.mean([abs(each.mean()) - 1 / math.sqrt(len(each)) for each in by_class]) > LEANING)
 
 
 class Crops:
-    """`crops(n)` is batch number n. Its randomness comes from n and the seed, so resuming needs no state."""
+    """`crops(n)` is batch number n. Its randomness comes from n and the seed, so resuming needs no state.
+
+    new: classes being added from a few boxes. They get most of the crops, in half batches: many steps serve them best.
+    """
 
     def __init__(
         self,
@@ -87,6 +90,7 @@ class Crops:
         symmetry: Symmetry,
         seed: Sequence[int],
         device: torch.device,
+        new: Sequence[int] = (),
     ) -> None:
         self.samples = samples
         self.images = images
@@ -100,12 +104,14 @@ class Crops:
         self.mask_side = canvas.mask_side
         nominal = max(self.side, SMALLEST_CROP)  # Tiny images do not make batches or sheets grow.
         self.across = math.ceil(FEWEST_CELLS * canvas.multiple / nominal)  # Crops to a sheet's side.
-        self.batch_size = round_up(max(SMALLEST_BATCH, BATCH_PIXELS // nominal**2), self.across**2)
-        by_class: dict[int, list[Focus]] = {}
+        pixels = BATCH_PIXELS // 2 if new else BATCH_PIXELS
+        self.batch_size = round_up(max(SMALLEST_BATCH, pixels // nominal**2), self.across**2)
+        by_class: dict[int | None, list[Focus]] = {}  # Beside new classes, the old count as one.
         for sample in samples:
             for box, label in zip(sample.boxes, sample.labels.tolist(), strict=True):
-                by_class.setdefault(label, []).append((sample, box))
-        self._boxes_by_class = list(by_class.values())
+                if label != IGNORE:
+                    by_class.setdefault(None if new and label not in new else label, []).append((sample, box))
+        self._boxes_by_class = [*by_class.values(), *(by_class[label] for label in new)]
 
     def __call__(self, number: int, alarms: np.ndarray = NO_ALARMS) -> Batch:
         """alarms: (images, K, 5) boxes and scores of places that look like defects and are not."""

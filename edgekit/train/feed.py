@@ -30,7 +30,7 @@ class Feed(nn.Module):
         # Functions, so that the model does not become a submodule and get saved twice.
         self._prepare: Callable[[Batch], Batch] = objective.prepare
         pixels = SEARCH_SHARE * POOL * uses * crops.batch_size * crops.side**2
-        self._search = lambda: self.alarms.search(objective.model, pixels)
+        self._search = lambda: self.alarms.search(objective.model, pixels) if objective.has_false_alarms else None
 
     def forward(self, step: int) -> Batch:
         lap, slot = divmod(step, POOL)

@@ -10,6 +10,8 @@ from edgekit.train.views import Batch
 class Objective(nn.Module):
     """A batch in, named losses out. This one is the detector's own loss; distillation adds to it."""
 
+    has_false_alarms = True  # Whether a detection with no label can be taken for one.
+
     def __init__(self, model: Detector) -> None:
         super().__init__()
         self.model = model

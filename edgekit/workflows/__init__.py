@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from edgekit.core.errors import needs_extra
 
 if TYPE_CHECKING:
+    from edgekit.workflows.adding import fewshot
     from edgekit.workflows.benchmarking import bench
     from edgekit.workflows.chain import demo, run
     from edgekit.workflows.checking import check
@@ -13,9 +14,23 @@ if TYPE_CHECKING:
     from edgekit.workflows.predicting import evaluate, predict
     from edgekit.workflows.training import distill, prune, quantize, train
 
-__all__ = ["bench", "check", "demo", "distill", "evaluate", "export", "predict", "prune", "quantize", "run", "train"]
+__all__ = [
+    "bench",
+    "check",
+    "demo",
+    "distill",
+    "evaluate",
+    "export",
+    "fewshot",
+    "predict",
+    "prune",
+    "quantize",
+    "run",
+    "train",
+]
 
 _MODULES = {
+    "adding": ("fewshot",),
     "benchmarking": ("bench",),
     "chain": ("demo", "run"),
     "checking": ("check",),

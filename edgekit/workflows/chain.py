@@ -23,6 +23,7 @@ from edgekit.train.schedule import Budget
 from edgekit.workflows import shipping
 from edgekit.workflows.exporting import export
 from edgekit.workflows.folders import claim, refuse_foreign
+from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
 from edgekit.workflows.shipping import MODEL, TEACHER, Candidate, compare, ship, within_tolerance
 from edgekit.workflows.stage import PRODUCTS, Stage, recipe_for
@@ -65,13 +66,14 @@ def run(
     target: str = "cpu",
     speedup: float = 1.3,
     tolerance: float = 0.01,
+    unlabelled: Unlabelled = (),
     **options: Any,
 ) -> dict[str, Any]:
     """Go from labelled images to `out/model.onnx`, and return the contents of `out/report.json`.
 
     teacher: a name to train, or a checkpoint.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
-    options: as for `train`.
+    unlabelled, options: as for `distill`.
     """
     settings = Options.given(options, default_minutes=30)
     clock, folder = Clock(settings.minutes), Path(out)
@@ -84,19 +86,21 @@ def run(
     # Built before the folder is claimed, so that a failed download leaves nothing behind.
     must_train = given is None and (settings.overwrite or not (folder / TEACHER / MANIFEST).exists())
     tutor = given or training_set.new_model(str(teacher), pretrained=must_train)
+    labelling = Labelling(training_set, tutor.manifest, unlabelled)
     job = {
         "command": "run",
         "data": training_set.dataset.fingerprint(training_set.dataset.splits),
         "teacher": given.manifest.weights_sha256 if given else str(teacher),
         **choices.model_dump(),
         **settings.job,
+        **labelling.job,
         **({} if given else training_set.job_for(tutor)),
     }
     claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite)
     if all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
         say(f"{folder} is already finished")
         return json.loads(read_text(folder / shipping.REPORT))
-    return _Chain(folder, training_set, choices, clock).follow(tutor, trained=given is not None)
+    return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, trained=given is not None)
 
 
 def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:
@@ -117,12 +121,13 @@ class _Chain:
         self.judging_seconds: float = FIRST_GUESS_SECONDS
         self.seconds_per_pixel = FIRST_GUESS_PER_PIXEL
 
-    def follow(self, teacher: Checkpoint, trained: bool) -> dict[str, Any]:
+    def follow(self, teacher: Checkpoint, labelling: Labelling, trained: bool) -> dict[str, Any]:
         if trained:
             self._judge(TEACHER, teacher.save(self.folder / TEACHER))
         else:
             teacher = self._stage(TEACHER, lambda stage: stage.train(teacher))
         fresh = self.data.new_model(self.choices.student)
+        labelling.apply(teacher, self.folder / "student", self.clock)
         student = self._stage("student", lambda stage: stage.distill(fresh, teacher, recipe_for(teacher, fresh)))
         self._optional("calibrated", lambda stage: stage.quantize(student, None))
         pruned = self._optional("pruned", lambda stage: stage.prune(student, teacher, self.choices.speedup))

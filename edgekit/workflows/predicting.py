@@ -9,13 +9,13 @@ from typing import Any
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, refuse_existing, write_atomically
-from edgekit.core.images import encode_image, find_images
+from edgekit.core.images import encode_image, find_images, to_pixels
 from edgekit.core.manifest import Manifest
 from edgekit.data import DataLike, Dataset, open_dataset
 from edgekit.data.dataset import SPLIT_NAMES
 from edgekit.data.golden import GoldenBoards, with_golden
 from edgekit.loading import load
-from edgekit.report.mistakes import Rates, hit_rates
+from edgekit.report.mistakes import Rates, hit_rates, log_average_miss_rates
 from edgekit.report.pictures import annotated
 from edgekit.runtime.scoring import MIN_SCORE, score
 
@@ -28,25 +28,35 @@ def predict(
     min_score: float | None = None,
     threads: int | None = None,
     draw: PathLike | None = None,
+    heat_maps: PathLike | None = None,
     overwrite: bool = False,
 ) -> list[dict[str, Any]]:
     """Return one row per image, in the order given and a folder's files by name.
 
     draw: a folder for copies of the images with their detections drawn on.
+    heat_maps: a folder for pictures of where the model sees each class.
     """
     paths = find_images(images)
     boards = None if golden is None else GoldenBoards(Path(golden))
     if boards:
         paths = [path for path in paths if not boards.holds(path)] or paths
     goldens = [boards.match(path) if boards else None for path in paths]
-    pictures = _picture_files(paths, Path(draw), overwrite) if draw else {}
+    pictures = _picture_files(paths, Path(draw), ".png", overwrite) if draw else {}
+    sheets = _picture_files(paths, Path(heat_maps), ".heat.png", overwrite) if heat_maps else {}
     rows = []
     with load(model, threads=threads) as predictor:
         for path, reference in zip(track(paths, "predicting"), goldens, strict=True):
-            found = predictor.predict(path, reference, min_score=min_score)
+            pixels = predictor.read(path, reference)
+            outputs = predictor.run(pixels)
+            found = predictor.finish(outputs, pixels, min_score=min_score)
             rows.append({"image": str(path), "detections": found.to_json()})
             if pictures:
                 write_atomically(pictures[path], encode_image(annotated(path, found)))
+            if sheets:
+                from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
+
+                sheet = heat_sheet(to_pixels(path, 1), outputs[0], outputs[1], predictor.classes)
+                write_atomically(sheets[path], encode_image(sheet, compress_level=1))
     return rows
 
 
@@ -58,7 +68,7 @@ def evaluate(
     min_score: float | None = None,
     threads: int | None = None,
 ) -> dict[str, Any]:
-    """Return COCO AP, precision, recall and F1 on a split: by default the test split, or else validation.
+    """Return COCO AP, log-average miss rate, precision, recall and F1 on a split: by default test, or else val.
 
     min_score: the threshold for the last three, in place of the model's own.
     """
@@ -74,10 +84,11 @@ def evaluate(
         samples = dataset.split(split)
         accuracy, found = score(predictor, samples)
     figures, rates = accuracy.to_json(), hit_rates(samples, found, predictor.thresholds_for(min_score))
+    missed = log_average_miss_rates(samples, found)
     for name, of_class in rates.items():
-        figures["per_class"][name] |= of_class._asdict()
+        figures["per_class"][name] |= of_class._asdict() | {"lamr": missed[name]}
     means = Rates(*map(fmean, zip(*rates.values(), strict=True)))
-    return figures | means._asdict() | {"split": split, "images": len(samples)}
+    return figures | means._asdict() | {"lamr": fmean(missed.values()), "split": split, "images": len(samples)}
 
 
 def _default_split(dataset: Dataset, manifest: Manifest) -> str:
@@ -91,8 +102,8 @@ def _default_split(dataset: Dataset, manifest: Manifest) -> str:
     return "train"
 
 
-def _picture_files(images: Sequence[Path], folder: Path, overwrite: bool) -> dict[Path, Path]:
-    files = {image: folder / f"{image.name}.png" for image in images}
+def _picture_files(images: Sequence[Path], folder: Path, suffix: str, overwrite: bool) -> dict[Path, Path]:
+    files = {image: folder / f"{image.name}{suffix}" for image in images}
     for file, count in Counter(files.values()).items():
         if count > 1:
             raise EdgekitError(f"{count} images would be drawn to {file}; predict their folders one at a time")

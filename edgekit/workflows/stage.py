@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,14 @@ from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
 from edgekit.train.fit import fit
 from edgekit.train.objective import Objective
+from edgekit.train.partial import PartlyLabelled
 from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.state import saved_progress
 from edgekit.train.views import Batch
 from edgekit.workflows.training_set import TrainingSet
 
-STATE, HISTORY = "resume.safetensors", "history.csv"
-PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY)
+STATE, HISTORY, MODEL_LABELS = "resume.safetensors", "history.csv", "model-labels.json"
+PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY, MODEL_LABELS)
 
 REUSE = 4  # With no teacher to pay for, this only saves cropping.
 SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
@@ -57,6 +58,10 @@ class Stage:
     def distill(self, student: Checkpoint, teacher: Checkpoint, recipe: Recipe) -> Checkpoint:
         return self._save(student, "distill", self._fit(student, teacher, recipe))
 
+    def add_classes(self, start: Checkpoint, new: Sequence[int]) -> Checkpoint:
+        added = {name: self.data.box_counts()[name] for name in start.manifest.classes[min(new) :]}
+        return self._save(start, "fewshot", {"few_shot": added} | self._fit(start, new=new))
+
     def prune(self, start: Checkpoint, teacher: Checkpoint, speedup: float) -> Checkpoint:
         model = start.copy().model
         reached = prune(model, self._sample_batches(start), speedup, start.blank_input())
@@ -84,25 +89,32 @@ class Stage:
         return [crops(number) for number in range(SAMPLE_BATCHES)]
 
     def _fit(
-        self, learner: Checkpoint, teacher: Checkpoint | None = None, recipe: Recipe | None = None, rate: float = 1.0
+        self,
+        learner: Checkpoint,
+        teacher: Checkpoint | None = None,
+        recipe: Recipe | None = None,
+        rate: float = 1.0,
+        new: Sequence[int] = (),
     ) -> dict[str, Any]:
         device = best_device()
         canvas = Canvas.suiting(learner.model, teacher.model if teacher else learner.model)
-        crops = self.data.crops(canvas, device, self._seed(learner))
+        crops = self.data.crops(canvas, device, self._seed(learner), new)
         settings = {"learning_rate": learner.spec.learning_rate, "backbone_rate": learner.spec.backbone_rate}
         settings |= recipe.schedule if recipe else {}
         schedule = Schedule.model_validate(settings | {"learning_rate": rate * settings["learning_rate"]})
         torch.manual_seed(self.data.options.seed)
         details: dict[str, Any] = {"seed": self.data.options.seed, "crop": crops.side, "batch": crops.batch_size}
-        objective = Objective(learner.model)
+        objective = PartlyLabelled(learner.model, new) if new else Objective(learner.model)
         if teacher and recipe:
             tutor = teacher.copy().model
             objective = Distillation(learner.model, tutor, recipe, learner.blank_input(canvas.multiple))
             tutor.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
             details |= {"teacher": teacher.manifest.architecture.name, "recipe": recipe.model_dump(mode="json")}
+            if teacher.manifest.few_shot:
+                details["few_shot"] = teacher.manifest.few_shot
         progress = fit(
             objective,
-            Feed(crops, objective, recipe.reuse if recipe else REUSE),
+            Feed(crops, objective, recipe.reuse if recipe else 1 if new else REUSE),
             schedule,
             self._budget(),
             device=device,

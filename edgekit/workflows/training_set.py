@@ -1,5 +1,6 @@
 """A dataset made ready to train on, and fresh models that suit it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
 
@@ -13,6 +14,7 @@ from edgekit.core.manifest import Architecture, Manifest, Preprocessing, Symmetr
 from edgekit.data import DataLike, open_dataset
 from edgekit.data.checks import decode_all, warnings_for
 from edgekit.data.golden import with_golden
+from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
 from edgekit.train.crops import Canvas, Crops, ImageCache
 from edgekit.workflows.options import Options
@@ -22,9 +24,10 @@ class TrainingSet:
     """Opening one finds every fault in the data, before any training.
 
     like: a model whose classes, channels, golden boards and symmetry must be kept.
+    hold_out: whether to take validation images from training if there are none.
     """
 
-    def __init__(self, data: DataLike, options: Options, like: Manifest | None = None) -> None:
+    def __init__(self, data: DataLike, options: Options, like: Manifest | None = None, hold_out: bool = True) -> None:
         dataset = open_dataset(data)
         self.options = options
         self.warnings = warnings_for(dataset)
@@ -33,8 +36,10 @@ class TrainingSet:
             dataset = dataset.for_classes(like.classes, like.architecture.name)
             if options.with_golden and not self.golden:
                 raise EdgekitError(f"{like.architecture.name} was trained without golden boards; drop --with-golden")
-        self.dataset = (with_golden(dataset) if self.golden else dataset).with_validation()
-        self.train, self.validation = self.dataset.split("train"), self.dataset.split("val")
+        dataset = with_golden(dataset) if self.golden else dataset
+        self.dataset = dataset.with_validation() if hold_out else dataset
+        self.train = self.dataset.split("train")
+        self.validation = self.dataset.split("val") if "val" in self.dataset.splits else []
         grey = dict(zip(self.dataset.samples, decode_all(self.dataset.samples), strict=True))
         self.channels = like.preprocessing.channels if like else 1 if all(map(grey.get, self.train)) else 3
         known = like.symmetry if like else Symmetry()
@@ -44,8 +49,12 @@ class TrainingSet:
         for warning in self.warnings:
             say(f"warning: {warning}")
 
-    def crops(self, canvas: Canvas, device: torch.device, seed: tuple[int, int]) -> Crops:
-        return Crops(self.train, self._images, canvas, symmetry=self.symmetry, seed=seed, device=device)
+    def crops(self, canvas: Canvas, device: torch.device, seed: tuple[int, int], new: Sequence[int] = ()) -> Crops:
+        return Crops(self.train, self._images, canvas, symmetry=self.symmetry, seed=seed, device=device, new=new)
+
+    def box_counts(self) -> Counter[str]:
+        labels = (label for sample in self.train for label in sample.labels if label != IGNORE)
+        return Counter(self.dataset.classes[label] for label in labels)
 
     def job_for(self, learner: Checkpoint) -> dict[str, str]:
         """Return what else, beyond images and boxes, a job that trains this model depends on."""

@@ -13,7 +13,7 @@ FOLLOWED = [(8,), (8, 16, 32), (32,)]
 
 
 def follows(name):
-    return name not in ("effnetv2-fpn", "sshp-yolo", "swin-cascade", "ghost-paper")
+    return name not in ("effnetv2-fpn", "sshp-yolo", "sm-fsod", "swin-cascade", "ghost-paper")
 
 
 @pytest.mark.parametrize(
@@ -26,7 +26,7 @@ def test_every_parameter_gets_a_gradient(name, levels):
     assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
 
 
-@pytest.mark.parametrize("name", ["ghost-pico", "ghost-paper", "sshp-yolo-s", "swin-cascade-s"])
+@pytest.mark.parametrize("name", ["ghost-pico", "ghost-paper", "sshp-yolo-s", "sm-fsod-s", "swin-cascade-s"])
 def test_images_without_boxes_train(name):
     nothing = torch.zeros(2, 1, 4), torch.full((2, 1), IGNORE), torch.zeros(2, 1, 8, 8).bool()
     batch = random_batch()._replace(targets=Targets(*nothing))

@@ -3,7 +3,7 @@ import pytest
 
 from edgekit.core.boxes import Detections
 from edgekit.data import Sample
-from edgekit.report.mistakes import find_mistakes, hit_rates
+from edgekit.report.mistakes import find_mistakes, hit_rates, log_average_miss_rates
 
 
 def test_misses_and_false_alarms_worst_first():
@@ -22,3 +22,15 @@ def test_precision_recall_and_f1_at_the_thresholds():
     sample = Sample(None, (100, 10), boxes, np.array([0, 0, 0, 0, 1]))
     found = Detections(boxes[[0, 1, 4, 2]], np.array([0.9, 0.8, 0.5, 0.2]), np.zeros(4, int), ("a", "b", "c"))
     assert hit_rates([sample], [found], np.full(3, 0.3)) == {"a": pytest.approx((2 / 3, 1 / 2, 4 / 7)), "b": (0, 0, 0)}
+
+
+def test_the_log_average_miss_rate():
+    boxes = np.array([[x, 0, x + 10, 10] for x in range(0, 120, 20)], "f")
+    truth, good = (
+        Sample(None, (120, 10), boxes[:4], np.zeros(4, int)),
+        Sample(None, (9, 9), boxes[:0], np.zeros(0, int)),
+    )
+    found = Detections(boxes[[0, 4, 1, 5, 2]], np.array([0.9, 0.8, 0.7, 0.6, 0.5]), np.zeros(5, int), ("a", "b"))
+    rates = log_average_miss_rates([truth] + [good] * 9, [found] + [found.select(np.zeros(5, bool))] * 9)
+    # Ten images allow no false alarm at four of the nine points, one at two, and three or more at the rest.
+    assert rates == {"a": pytest.approx((0.75**4 * 0.5**2 * 0.25**3) ** (1 / 9))}

@@ -4,61 +4,18 @@ import json
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image
 from pycocotools import mask as coco_mask
 
 import edgekit
 from edgekit import EdgekitError, workflows
-from edgekit.checkpoint import MODELS
 from edgekit.distill.recipe import SHIPPED
 from edgekit.students import STUDENTS
 from edgekit.teachers import TEACHERS
-from edgekit.train import crops, feed, fit
+from edgekit.train import feed, fit
+from tests.workflows.shapes import SIDE, TINY, draw_shapes
 
-SIDE = 64
-TINY = {
-    "sshp-yolo-s": {"stem": ((16, 1, 1),), "stages": {4: (8, 16), 8: (16, 32), 16: (16, 32)}, "neck": {8: 32, 16: 32}},
-    "swin-cascade-s": {"depths": (1, 1), "embedding": 32, "width": 16, "hidden": 64},
-}
-STEPS = {"sshp-yolo-s": 120, "swin-cascade-s": 200}
-
-
-@pytest.fixture(autouse=True)
-def tiny(monkeypatch):
-    monkeypatch.setattr(crops, "BATCH_PIXELS", 8 * 128**2)
-    for name, changes in TINY.items():
-        monkeypatch.setitem(MODELS, name, MODELS[name].model_copy(update=changes))
-
-
-def draw_shapes(folder):
-    """Write LabelMe polygons: one bright wedge or dark diamond to an image. Either fills half of its box."""
-    rng = np.random.default_rng(0)
-    for number in range(32):
-        (x, y), (width, height) = rng.uniform(2, 28, 2), rng.uniform(22, 34, 2)
-        label, grey, corners = [
-            ("wedge", 240, [(0, 0), (1, 0), (0, 1)]),
-            ("diamond", 10, [(0.5, 0), (1, 0.5), (0.5, 1), (0, 0.5)]),
-        ][number % 2]
-        points = [(x + across * width, y + down * height) for across, down in corners]
-        picture = Image.fromarray(rng.integers(110, 130, (SIDE, SIDE), dtype=np.uint8))
-        ImageDraw.Draw(picture).polygon(points, grey)
-        path = folder / ("train" if number < 24 else "val") / f"{number}.png"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        picture.save(path)
-        path.with_suffix(".json").write_text(json.dumps({"shapes": [{"label": label, "points": points}]}))
-
-
-@pytest.fixture
-def shapes(once):
-    return once("shapes", draw_shapes)
-
-
-@pytest.fixture
-def trained(once, shapes):
-    def train(name):
-        return once(name, lambda out: workflows.train(shapes, model=name, out=out, steps=STEPS[name], pretrained=False))
-
-    return train
+pytestmark = pytest.mark.usefixtures("tiny")
 
 
 @pytest.mark.parametrize("name", TINY)

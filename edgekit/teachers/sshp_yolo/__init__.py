@@ -11,7 +11,7 @@ from edgekit.nn.assign import Targets, simota
 from edgekit.nn.blocks import Maps, Patches, Stages, Upsample, by_stride
 from edgekit.nn.detector import DenseDetector, Knowledge
 from edgekit.nn.head import DenseHead, Prediction
-from edgekit.nn.levels import STRIDES
+from edgekit.nn.levels import STRIDES, top_stride
 from edgekit.nn.losses import Losses, dense_loss
 from edgekit.nn.overlap import Overlap, ciou, siou
 from edgekit.nn.render import rendered
@@ -98,7 +98,7 @@ class SSHPYolo(Spec):
             inputs = width
         stages: dict[int, nn.Module] = {}
         for stride, (branch, width) in self.stages.items():
-            if stride > 2 * max(self.levels):  # One stage of context above the top head is enough.
+            if stride > top_stride(self.levels):
                 break
             stage = nn.Sequential(halve(inputs, inputs)) if stages else nn.Sequential()
             stage.append(ELAN(inputs, branch, width, inner=branch, taps=2, depth=self.depth))

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from pydantic import NonNegativeInt, PositiveInt
 
+from edgekit.nn.levels import top_stride
 from edgekit.nn.spec import Spec
 from edgekit.teachers.swin_cascade.backbone import DEPTHS, PATCH, WIDTH, Pyramid, swin
 from edgekit.teachers.swin_cascade.cascade import STAGES, Cascade
@@ -29,7 +30,7 @@ class SwinCascade(Spec):
         return 0.5 / self.hidden  # AdamW moves a wider layer's output further for the same rate.
 
     def fitted(self, levels: tuple[int, ...]) -> "SwinCascade":
-        needed = tuple(depth for index, depth in enumerate(self.depths) if PATCH * 2**index <= 2 * max(levels))
+        needed = tuple(depth for index, depth in enumerate(self.depths) if PATCH * 2**index <= top_stride(levels))
         return self.model_copy(update={"levels": levels, "depths": needed if self.trim else self.depths})
 
     def with_masks(self) -> "SwinCascade":

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import clip_boxes_to_image
 
-from edgekit.nn.assign import IGNORE, Targets
+from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Stages
 from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.losses import Losses
@@ -50,9 +50,7 @@ class Cascade(Detector):
         losses = self.rpn.criterion(proposed, targets)
         regions = self.rpn.propose(proposed)
         # The true boxes join in, so that every stage has positives from the first step.
-        real = targets.labels != IGNORE
-        ranked = real.byte().topk(int(real.sum(dim=1).max())).indices
-        regions = torch.cat([targets.boxes.take_along_dim(ranked[..., None], dim=1), regions], dim=1)
+        regions = torch.cat([targets.packed().boxes, regions], dim=1)
         for stage, (threshold, _, weight) in zip(self.stages, STAGES, strict=True):
             seen, matched = regions, match(regions, targets, threshold, threshold)
             logits, boxes = stage(self.pool(proposed, regions), regions)

@@ -1,0 +1,91 @@
+"""What the commands that train one stage have in common."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from edgekit.checkpoint import Checkpoint
+from edgekit.core.console import say
+from edgekit.core.errors import EdgekitError
+from edgekit.core.files import PathLike
+from edgekit.data import DataLike
+from edgekit.runtime.scoring import score
+from edgekit.train.schedule import Budget
+from edgekit.workflows.folders import claim
+from edgekit.workflows.labelling import Labelling, Unlabelled
+from edgekit.workflows.options import Clock, Options
+from edgekit.workflows.stage import PRODUCTS, Stage
+from edgekit.workflows.training_set import TrainingSet
+
+SAVING_SECONDS = 2
+
+
+class Job:
+    """`inputs` are checkpoints, which must all take the same images and know the same classes."""
+
+    def __init__(self, command: str, out: PathLike, options: Options, *inputs: PathLike) -> None:
+        self.clock = Clock(options.minutes)
+        self.command, self.folder, self.options = command, Path(out), options
+        self.inputs = [Checkpoint.load(path) for path in inputs]
+        for path, checkpoint in zip(inputs, self.inputs, strict=True):
+            if Path(path).resolve() == self.folder.resolve():
+                raise EdgekitError(f"{path} is an input of this command; choose another --out")
+            if _interface(checkpoint) != _interface(self.inputs[0]):
+                raise EdgekitError(
+                    f"{path} takes {_interface(checkpoint)}, but {inputs[0]} takes {_interface(self.inputs[0])}"
+                )
+
+    def open(self, data: DataLike) -> TrainingSet:
+        return TrainingSet(data, self.options, self.inputs[0].manifest if self.inputs else None)
+
+    def complete(
+        self,
+        data: TrainingSet,
+        settings: dict[str, Any],
+        start: Checkpoint,
+        work: Callable[[Stage], Checkpoint],
+        teacher: Checkpoint | None = None,
+        unlabelled: Unlabelled = (),
+    ) -> dict[str, Any]:
+        """Do the work unless it is done, and return its summary. A `teacher` first labels what the user has not."""
+        labelling = Labelling(data, teacher.manifest, unlabelled) if teacher else None
+        inputs = [checkpoint.manifest.weights_sha256 for checkpoint in self.inputs]
+        job = {"command": self.command, "data": data.fingerprint, "inputs": inputs} | settings | self.options.job
+        job |= labelling.job if labelling else {}
+        claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite)
+
+        def budget() -> Budget:
+            scoring = scoring_seconds(start, data) if self.options.minutes and data.validation else 0
+            return Budget(seconds=self.clock.share(1, SAVING_SECONDS + scoring), steps=self.options.steps)
+
+        stage = Stage(self.folder, data, budget)
+        if result := stage.finished():
+            say(f"{self.folder} is already finished")
+        else:
+            if teacher and labelling:
+                labelling.apply(teacher, self.folder, self.clock)
+            result = work(stage)
+        summary = {
+            "out": str(self.folder),
+            "model": result.manifest.architecture.name,
+            "params": result.manifest.params,
+            "is_student": result.is_student,
+            "validation": score(result.predictor(), data.validation)[0].to_json() if data.validation else None,
+        }
+        return summary | result.manifest.lineage[-1].details
+
+
+def scoring_seconds(checkpoint: Checkpoint, data: TrainingSet) -> float:
+    """Estimate the time that validation will take, from one image."""
+    predictor, sample = checkpoint.predictor(), data.validation[0]
+    for _ in range(2):  # The first call is slow for reasons that do not recur.
+        started = time.monotonic()
+        predictor.predict(sample.image, sample.golden, min_score=1)
+    return 1.3 * (time.monotonic() - started) * len(data.validation)
+
+
+def _interface(checkpoint: Checkpoint) -> str:
+    wanted = checkpoint.manifest.preprocessing
+    pixels = f"{'grey' if wanted.channels == 1 else 'colour'} images{' and golden boards' * wanted.golden}"
+    return f"{pixels} with the classes {list(checkpoint.manifest.classes)}"

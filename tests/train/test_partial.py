@@ -1,0 +1,21 @@
+import torch
+
+from edgekit.nn.assign import IGNORE, Targets
+from edgekit.train.partial import SUSPECTS, sparing
+
+BOXES = torch.tensor([[[x, 0.0, x + 10, 10] for x in range(0, 240, 20)]])
+SHOT = Targets(BOXES[:, :1], torch.zeros(1, 1, dtype=torch.long))
+
+
+def spared(scores):
+    boxes, labels, _ = sparing(SHOT, BOXES, scores[None, :, None])
+    assert labels[0, 0] == 0
+    return (boxes[(labels == IGNORE) & boxes.any(dim=2)][:, 0] / 20).tolist()
+
+
+def test_the_best_few_unlabelled_detections_are_ignored_however_faint():
+    assert spared(torch.linspace(0.02, 0.01, 12)) == list(range(1, 1 + SUSPECTS))
+
+
+def test_any_number_of_sure_ones_are_ignored():
+    assert spared(torch.tensor([0.9] * 9 + [0.6, 0.4, 0.1])) == list(range(1, 10))

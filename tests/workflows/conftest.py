@@ -1,0 +1,26 @@
+import pytest
+
+from edgekit import workflows
+from edgekit.checkpoint import MODELS
+from edgekit.train import crops
+from tests.workflows.shapes import STEPS, TINY, draw_shapes
+
+
+@pytest.fixture
+def tiny(monkeypatch):
+    monkeypatch.setattr(crops, "BATCH_PIXELS", 8 * 128**2)
+    for name, changes in TINY.items():
+        monkeypatch.setitem(MODELS, name, MODELS[name].model_copy(update=changes))
+
+
+@pytest.fixture
+def shapes(once):
+    return once("shapes", draw_shapes)
+
+
+@pytest.fixture
+def trained(once, shapes, tiny):
+    def train(name):
+        return once(name, lambda out: workflows.train(shapes, model=name, out=out, steps=STEPS[name], pretrained=False))
+
+    return train
