@@ -1,7 +1,9 @@
 """Images that come without labels."""
 
+import random
 from collections.abc import Sequence
 from functools import cache
+from itertools import chain, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +16,27 @@ from edgekit.data.tree import Tree
 
 
 def read_unlabelled(places: Sequence[Path], beside: Dataset, golden: bool) -> list[Sample]:
-    """Return the images in some files and folders, except the dataset's own: its test split must not be learned."""
-    known, boards = {sample.image.resolve() for sample in beside.samples}, cache(GoldenBoards)
-    samples = []
-    for place in places:
-        images = Tree(place).images if place.is_dir() else find_images(place)
-        if not images:
-            raise EdgekitError(f"{place} holds no images")
-        for image in images:
-            goldens = boards(golden_folder(image, beside)) if golden else None
-            if image.resolve() not in known and not (goldens and goldens.holds(image)):
-                known.add(image.resolve())
-                reference = goldens.match(image) if goldens else None
-                samples.append(
-                    Sample(image, image_size(image), np.zeros((0, 4), "f"), np.zeros(0, np.int64), reference)
-                )
+    """Return the images in some files and folders, shuffled and by turns, so that any first few hold some of each.
+
+    One of the dataset's training images comes as its own sample. Those of its other splits must not be learned.
+    """
+    own = {sample.image.resolve(): sample for sample in beside.split("train")}
+    seen = {sample.image.resolve() for sample in beside.samples} - own.keys()
+    boards, samples = cache(GoldenBoards), []
+    for image in filter(None, chain.from_iterable(zip_longest(*map(_shuffled, places)))):
+        file, goldens = image.resolve(), boards(golden_folder(image, beside)) if golden else None
+        if file not in seen and not (goldens and goldens.holds(image)):
+            seen.add(file)
+            samples.append(own.get(file) or _blank(image, goldens.match(image) if goldens else None))
     return samples
+
+
+def _shuffled(place: Path) -> list[Path]:
+    images = Tree(place).images if place.is_dir() else find_images(place)
+    if not images:
+        raise EdgekitError(f"{place} holds no images")
+    return random.Random(0).sample(images, len(images))
+
+
+def _blank(image: Path, golden: Path | None) -> Sample:
+    return Sample(image, image_size(image), np.zeros((0, 4), np.float32), np.zeros(0, np.int64), golden)

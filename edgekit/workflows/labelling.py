@@ -1,9 +1,7 @@
 """Letting a teacher label what the user has not: whole images, and classes that the labelled ones lack."""
 
 import json
-import random
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +25,7 @@ from edgekit.workflows.training_set import TrainingSet
 
 SURE, DOUBTFUL = 0.4, 0.15  # A detection between these scores is neither a label nor background.
 SAME_OBJECT = 0.4  # As an IoU.
-TIME_SHARE = 1 / 3  # The most that unlabelled images may take of a command's time.
+TIME_SHARE = 0.25  # The most that each of two passes may take of the time left.
 
 Unlabelled = PathLike | Sequence[PathLike]
 Rows = list[list[float]]  # Each a box and its label.
@@ -53,48 +51,56 @@ class Labelling:
     """Making one finds every fault, so that it can be done before an output folder is claimed."""
 
     def __init__(self, data: TrainingSet, teacher: Manifest, unlabelled: Unlabelled = ()) -> None:
-        self._data = data
-        places, classes, few_shot = as_paths(unlabelled), teacher.classes, teacher.few_shot
-        self._images = read_unlabelled(places, data.dataset, data.golden)
-        decode_all(self._images)
-        counts = data.box_counts()
+        places, few_shot, counts = as_paths(unlabelled), teacher.few_shot, data.box_counts()
         if not places and (absent := [name for name in few_shot if not counts[name]]):
             raise EdgekitError(
                 f"{data.dataset.root} has no training boxes of {', '.join(absent)}, so the student would not know "
                 "them. Pass --unlabelled with images that show them, such as the shots"
             )
+        self._data, self._offered = data, read_unlabelled(places, data.dataset, data.golden)
+        decode_all(self._offered)
+        offered = replace(data.dataset, splits={"train": self._offered})
+        self.job = {"unlabelled": offered.fingerprint()} if places else {}
         # With no more boxes than its shots, a class has not been labelled throughout.
-        lacking = [label for label, name in enumerate(classes) if counts[name] <= few_shot.get(name, 0)]
+        lacking = [label for label, name in enumerate(teacher.classes) if counts[name] <= few_shot.get(name, 0)]
         self._lacking = lacking if places or few_shot else []
-        self.job = {"unlabelled": replace(data.dataset, splits={"train": self._images}).fingerprint()} if places else {}
 
     def apply(self, teacher: Checkpoint, folder: Path, clock: Clock) -> None:
         """Add the teacher's labels to the training images. They are saved, so that a resumed job has the same."""
-        if not self._images and not self._lacking:
+        if not self.job and not self._lacking:
             return
-        file, samples = folder / MODEL_LABELS, self._data.train + self._images
+        file, own = folder / MODEL_LABELS, set(self._data.train)
+        samples = list(dict.fromkeys([*self._data.train, *self._offered]))
         if not file.exists():
-            write_atomically(file, json.dumps(self._label(teacher.predictor(), clock.share(TIME_SHARE, 0))))
+            found = self._label(teacher.predictor(), clock)
+            write_atomically(file, json.dumps([found.get(sample, [] if sample in own else None) for sample in samples]))
         with reading(f"{file} is damaged; delete it to label again"):
-            labels = list(zip(samples, json.loads(read_text(file)), strict=True))
+            labels = zip(samples, json.loads(read_text(file)), strict=True)
             self._data.train = [with_rows(sample, rows) for sample, rows in labels if rows is not None]
-        classes, taught = teacher.manifest.classes, self._data.box_counts()
-        say(f"boxes with the teacher's: {', '.join(f'{taught[name]} {name}' for name in classes)}")
-        if unseen := [name for name in teacher.manifest.few_shot if not taught[name]]:
+        counts = self._data.box_counts()
+        say(f"with the teacher's boxes: {', '.join(f'{counts[name]} {name}' for name in teacher.manifest.classes)}")
+        if unseen := [name for name in teacher.manifest.few_shot if not counts[name]]:
             raise EdgekitError(
                 f"the teacher found no {', '.join(unseen)} in these images, so the student would not know them. "
                 "Add images that show them to --unlabelled, such as the shots, and pass --overwrite"
             )
 
-    def _label(self, predictor: Predictor, seconds: float | None) -> list[Rows | None]:
-        """Return rows for each labelled and then each unlabelled image, or None if time ran out before it."""
-        found: list[Rows | None] = [None] * len(self._images)
-        order = random.Random(self._data.options.seed).sample(range(len(found)), len(found))
-        started = time.monotonic()
-        for done, index in enumerate(track(order, "labelling"), start=1):
-            found[index] = detect(predictor, self._images[index], range(len(predictor.classes)))
-            if seconds is not None and time.monotonic() - started > seconds and done < len(found):
-                say(f"warning: there was time to label only {done} of {len(found)} images; raise --minutes")
-                break
-        labelled = track(self._data.train, "completing labels")
-        return [*(detect(predictor, sample, self._lacking) if self._lacking else [] for sample in labelled), *found]
+    def _label(self, predictor: Predictor, clock: Clock) -> dict[Sample, Rows]:
+        own, found = set(self._data.train), {}
+        for sample in _in_time(self._offered, clock, "labelling"):
+            found[sample] = detect(predictor, sample, self._lacking if sample in own else range(len(predictor.classes)))
+        # The user saw the other images. What the teacher finds there may be false, or a class that had no name yet.
+        others = [sample for sample in self._data.train if self._lacking and sample not in found]
+        others.sort(key=lambda sample: not np.isin(sample.labels, self._lacking).any())
+        for sample in _in_time(others, clock, "searching"):
+            found[sample] = [[*box, IGNORE] for *box, _ in detect(predictor, sample, self._lacking)]
+        return found
+
+
+def _in_time(samples: Sequence[Sample], clock: Clock, title: str) -> Iterator[Sample]:
+    seconds, started = clock.share(TIME_SHARE, 0), clock.spent
+    for done, sample in enumerate(track(samples, title)):
+        if done and seconds is not None and clock.spent - started > seconds:
+            say(f"warning: {title} had time for only {done} of {len(samples)} images; raise --minutes")
+            return
+        yield sample

@@ -9,6 +9,7 @@ import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.data import open_dataset
+from edgekit.nn.assign import IGNORE
 from edgekit.workflows import adding, labelling
 from tests.workflows.shapes import SHAPES, draw
 
@@ -71,7 +72,7 @@ def test_an_old_class_that_shots_are_taken_for_is_not_trusted(base, tmp_path, ca
     checkpoint = Checkpoint.load(base)
     samples = open_dataset(alike).for_classes(("diamond", "wedge", "sliver"), "").samples
     completed, mistaken = adding._with_old_classes(checkpoint, samples)
-    assert mistaken == {1} and {label for each in completed for label in each.labels} == {2, 0, -1}
+    assert mistaken == {1} and {label for each in completed for label in each.labels} == {2, 0, IGNORE}
     workflows.fewshot(base, alike, out=tmp_path / "out", steps=1)
     assert "look like wedge" in capsys.readouterr().err
 
@@ -84,14 +85,22 @@ def test_the_new_class_reaches_a_student(grown, shapes, shots, mixed, tmp_path):
         workflows.prune(tmp_path, shapes, speedup=1.1, out=tmp_path / "pruned", steps=1)
 
 
-def test_a_student_is_not_made_without_its_new_class(grown, shapes, tmp_path, monkeypatch):
+def test_a_student_is_not_made_without_its_new_class(grown, shapes, tmp_path):
     options = {"teacher": grown, "student": "ghost-pico", "out": tmp_path, "steps": 1}
     with pytest.raises(EdgekitError, match=r"no training boxes of bow.*--unlabelled"):
         workflows.distill(shapes, **options)
     assert not list(tmp_path.iterdir())
-    monkeypatch.setattr(labelling, "SURE", 1.0)
     with pytest.raises(EdgekitError, match="the teacher found no bow"):
-        workflows.distill(shapes, unlabelled=shapes, **options)
+        workflows.distill(shapes, unlabelled=shapes / "val", **options)
+
+
+@pytest.mark.parametrize(("offered", "label"), [(False, IGNORE), (True, 2)])
+def test_a_new_class_in_the_old_data_is_not_background(grown, shots, tmp_path, offered, label):
+    old = pictures(tmp_path / "old", 3, ["wedge", "diamond", "bow"], labelled=2)
+    unlabelled, out = old if offered else shots, tmp_path / "out"
+    workflows.distill(old, teacher=grown, student="ghost-pico", unlabelled=unlabelled, out=out, steps=1)
+    rows = json.loads((out / "model-labels.json").read_text())[0]
+    assert next(found for x, *_, found in rows if x > 120) == label
 
 
 def test_unlabelled_images_are_labelled_while_there_is_time(base, shapes, mixed, tmp_path, monkeypatch, capsys):
