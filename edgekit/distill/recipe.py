@@ -55,5 +55,5 @@ def find_recipe(
         if name not in get_args(LossName):
             raise unknown("loss", name, get_args(LossName))
     with reading(path, yaml.YAMLError):
-        fields = dict(yaml.safe_load(read_text(path)))
+        fields = dict(yaml.safe_load(read_text(path)) or {})
         return Recipe.model_validate(fields if losses is None else fields | {"losses": losses})
