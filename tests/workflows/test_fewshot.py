@@ -51,8 +51,8 @@ def test_a_class_is_gained_and_the_old_ones_do_not_change(base, grown, mixed):
     assert after.select(after.labels < 2).to_json() == before.to_json()
 
 
-def test_unlabelled_objects_beside_the_shots_are_found(grown, shots):
-    found = [edgekit.load(grown).predict(image) for image in shots.glob("*.png")]
+def test_unlabelled_objects_beside_the_shots_are_found_as_surely(grown, shots):
+    found = [edgekit.load(grown).predict(image, min_score=0.6) for image in shots.glob("*.png")]
     assert sum(any(box[0] > 60 for box in each.select(each.labels == 2).boxes) for each in found) >= 4
 
 
