@@ -6,6 +6,8 @@ import numpy as np
 
 from edgekit.core.masks import Masks
 
+SAME_OBJECT = 0.4  # The IoU from which two boxes, whatever their classes, are taken for one object.
+
 
 @dataclass(frozen=True)
 class Detections:

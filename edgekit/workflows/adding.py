@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from edgekit.checkpoint import Checkpoint
-from edgekit.core.boxes import iou
+from edgekit.core.boxes import SAME_OBJECT, iou
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import PathLike
@@ -14,7 +14,7 @@ from edgekit.data import DataLike, Sample, open_dataset
 from edgekit.data.shots import draw_shots
 from edgekit.nn.assign import IGNORE
 from edgekit.workflows.job import Job
-from edgekit.workflows.labelling import SAME_OBJECT, detect, with_rows
+from edgekit.workflows.labelling import detect, with_rows
 from edgekit.workflows.options import Options
 from edgekit.workflows.stage import Stage
 from edgekit.workflows.training_set import TrainingSet
@@ -31,7 +31,7 @@ def fewshot(
     job = Job("fewshot", out, Options.given(options, default_minutes=2), checkpoint)
     (base,) = job.inputs
     dataset, old = open_dataset(data), base.manifest.classes
-    new = [name for name in dataset.classes if name in dataset.used_classes and name not in old]
+    new = sorted(dataset.used_classes - set(old), key=dataset.classes.index)
     with reading(checkpoint):
         start = _grown(base, new)
     if not new:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.checkpoint import Checkpoint
-from edgekit.core.boxes import iou
+from edgekit.core.boxes import SAME_OBJECT, iou
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import PathLike, as_paths, read_text, write_atomically
@@ -24,7 +24,6 @@ from edgekit.workflows.stage import MODEL_LABELS
 from edgekit.workflows.training_set import TrainingSet
 
 SURE, DOUBTFUL = 0.4, 0.15  # A detection between these scores is neither a label nor background.
-SAME_OBJECT = 0.4  # As an IoU.
 TIME_SHARE = 0.25  # The most that each of two passes may take of the time left.
 
 Unlabelled = PathLike | Sequence[PathLike]
@@ -57,7 +56,7 @@ class Labelling:
                 f"{data.dataset.root} has no training boxes of {', '.join(absent)}, so the student would not know "
                 "them. Pass --unlabelled with images that show them, such as the shots"
             )
-        self._data, self._offered = data, read_unlabelled(places, data.dataset, data.golden)
+        self._data, self._offered = data, read_unlabelled(places, data.dataset, data.golden) if places else []
         decode_all(self._offered)
         offered = replace(data.dataset, splits={"train": self._offered})
         self.job = {"unlabelled": offered.fingerprint()} if places else {}

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from edgekit.core.boxes import SAME_OBJECT
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Maps
 from edgekit.nn.detector import Detector, Knowledge
@@ -15,8 +16,6 @@ from edgekit.nn.losses import Losses
 from edgekit.nn.overlap import iou
 from edgekit.nn.render import rendered
 from edgekit.teachers.sm_fsod.branch import Branch
-
-SAME_OBJECT = 0.4  # As an IoU.
 
 
 class MetaDetr(Detector):
