@@ -12,6 +12,7 @@ import tempfile
 import time
 import venv
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -25,9 +26,13 @@ from edgekit.bench.timing import interleaved
 from edgekit.cli.common import table
 from edgekit.core.images import to_pixels
 from edgekit.data import open_dataset
+from edgekit.data.golden import with_golden
+from edgekit.runtime.openvino import OpenVinoRunner
 from edgekit.runtime.ort import OrtRunner
 
 PEERS = {precision: Path(f"runs/peer/yolo26n-{precision}.onnx") for precision in ("fp32", "int8")}
+# Each at its default precision, which for OpenVINO is bfloat16 where the CPU has it.
+PEER_RUNNERS = {"onnxruntime": OrtRunner, "openvino": partial(OpenVinoRunner, exact=False)}
 IMAGES = 100
 EXPORT = """
 import yaml
@@ -62,36 +67,37 @@ def quantize_peer(source: Path, out: Path, prepared: np.ndarray) -> None:
     quantization.quantize_static(source, out, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
 
 
-def timed(function: Callable[[np.ndarray], object], inputs: Sequence[np.ndarray]) -> Timed:
+def timed(function: Callable[..., object], inputs: Sequence[Sequence[np.ndarray]]) -> Timed:
     turns = itertools.cycle(inputs)
 
     def call() -> tuple[float, float, float]:
-        pixels, started = next(turns), time.perf_counter()
-        function(pixels)
+        arguments, started = next(turns), time.perf_counter()
+        function(*arguments)
         return 0.0, time.perf_counter() - started, 0.0
 
     return call
 
 
 def main(deeppcb: Path, models: list[Path], seconds: float = 5) -> None:
-    samples = open_dataset(deeppcb).split("test")
-    boards = [to_pixels(sample.image, channels=1)[..., 0] for sample in samples[:: len(samples) // IMAGES]]
-    prepared = np.tile(boards[0], (1, 3, 1, 1)).astype(np.float32) / 255
+    samples = with_golden(open_dataset(deeppcb)).split("test")
+    pairs = [[to_pixels(file, 1)[..., 0] for file in (s.image, s.golden)] for s in samples[:: len(samples) // IMAGES]]
+    boards = [pair[:1] for pair in pairs]
+    prepared = np.tile(boards[0][0], (1, 3, 1, 1)).astype(np.float32) / 255
     if not PEERS["fp32"].exists():
         export_peer(PEERS["fp32"])
     if not PEERS["int8"].exists():
         quantize_peer(PEERS["fp32"], PEERS["int8"], prepared)
 
     print(describe_device().name)
-    for threads in (1, 2):
-        ours = {str(path): edgekit.load(path, threads=threads) for path in models}
-        calls = {
-            name: timed(OrtRunner(path.read_bytes(), path, threads).run, [prepared]) for name, path in PEERS.items()
-        }
-        calls |= {name: timed(model.predict, boards) for name, model in ours.items()}
+    for runtime, threads in itertools.product(PEER_RUNNERS, (1, 2)):
+        ours = {str(path): edgekit.load(path, threads=threads, runtime=runtime) for path in models}
+        peers = {name: PEER_RUNNERS[runtime](path.read_bytes(), path, threads) for name, path in PEERS.items()}
+        calls = {name: timed(runner.run, [[prepared]]) for name, runner in peers.items()}
+        for name, model in ours.items():
+            calls[name] = timed(model.predict, pairs if model.manifest.preprocessing.golden else boards)
         latencies = interleaved(list(calls.values()), seconds)
         ms = {name: latency.p50_ms for name, latency in zip(calls, latencies, strict=True)}
-        lines: list[list[object]] = [[f"{threads} thread(s)", "precision", "ms", "× YOLO26n fp32", "× YOLO26n int8"]]
+        lines: list[list[object]] = [[f"{runtime}, {threads} thread(s)", "precision", "ms", "× fp32", "× int8"]]
         for name, each in ms.items():
             label = [name, ours[name].manifest.precision] if name in ours else ["YOLO26n", name]
             lines.append([*label, each, ms["fp32"] / each, ms["int8"] / each])

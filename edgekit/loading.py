@@ -1,31 +1,56 @@
 """Opening any kind of model for prediction."""
 
+import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from edgekit.core.errors import EdgekitError, needs_extra, reading, unknown
 from edgekit.core.files import PathLike
 from edgekit.runtime.engine_file import is_engine, read_engine
 from edgekit.runtime.predictor import Predictor
 
-KINDS = {"pytorch": "a checkpoint", "onnxruntime": "an ONNX file", "tensorrt": "a TensorRT engine"}
+if TYPE_CHECKING:
+    from edgekit.runtime.openvino import OpenVinoRunner
+    from edgekit.runtime.ort import OrtRunner
+
+MOST_WORKERS = 4  # Each holds an image and its activations.
+
+# What each runtime opens. The first for a kind is its default.
+KINDS = {
+    "pytorch": "a checkpoint",
+    "onnxruntime": "an ONNX file",
+    "openvino": "an ONNX file",
+    "tensorrt": "a TensorRT engine",
+}
 
 
 def runtime_for(path: Path, asked: str | None = None) -> str:
-    """Return the runtime that opens a model, and refuse to use any other."""
+    """Return the runtime that is to open a model, and refuse one that cannot."""
     if asked is not None and asked not in KINDS:
         raise unknown("runtime", asked, KINDS)
     if not path.exists():
         raise EdgekitError(f"{path}: no such model")
-    runtime = "pytorch" if path.is_dir() else "tensorrt" if is_engine(path) else "onnxruntime"
-    if asked not in (None, runtime):
-        raise EdgekitError(f"{path} is {KINDS[runtime]}, which {asked} cannot run; see edgekit export")
-    return runtime
+    usual = "pytorch" if path.is_dir() else "tensorrt" if is_engine(path) else "onnxruntime"
+    if asked and KINDS[asked] != KINDS[usual]:
+        raise EdgekitError(f"{path} is {KINDS[usual]}, which {asked} cannot run; see edgekit export")
+    return asked or usual
+
+
+def onnx_runner(runtime: str) -> "type[OrtRunner | OpenVinoRunner]":
+    if runtime == "openvino":
+        with needs_extra("openvino"):
+            from edgekit.runtime.openvino import OpenVinoRunner
+        return OpenVinoRunner
+    from edgekit.runtime.ort import OrtRunner
+
+    return OrtRunner
 
 
 def load(model: PathLike, *, threads: int | None = None, runtime: str | None = None) -> Predictor:
     """Open a checkpoint folder, an ONNX file or a TensorRT engine.
 
     threads: CPU threads for the network; all cores by default.
+    runtime: "openvino" to run an ONNX file in that, not in ONNX Runtime.
     """
     path = Path(model)
     if threads is not None and threads < 1:
@@ -41,9 +66,20 @@ def load(model: PathLike, *, threads: int | None = None, runtime: str | None = N
 
             engine = read_engine(path)
             return Predictor(TensorRtRunner(engine, path), engine.header.own_manifest(path))
-        case _:
-            from edgekit.runtime.ort import OrtRunner
-
+        case chosen:
             with reading(path):
-                runner = OrtRunner(path.read_bytes(), path, threads)
+                runner = onnx_runner(chosen)(path.read_bytes(), path, threads)
             return Predictor(runner, runner.manifest)
+
+
+def load_for_many(
+    model: PathLike, images: int = MOST_WORKERS, *, threads: int | None = None, runtime: str | None = None
+) -> Predictor:
+    """Open a model for throughput. ONNX Runtime gets through more with an image on each core than with all on one."""
+    cores = (os.cpu_count() or 1) if threads is None else threads
+    workers = min(MOST_WORKERS, images, cores)
+    if workers < 2 or runtime_for(Path(model), runtime) != "onnxruntime":
+        return load(model, threads=threads, runtime=runtime)
+    predictor = load(model, threads=cores - workers + 1)  # That counts one caller among its threads.
+    predictor.workers = workers
+    return predictor

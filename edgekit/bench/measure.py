@@ -68,7 +68,8 @@ def measure(paths: Sequence[Path], plan: Plan) -> list[list[Row]]:
                 **_under_load(subject, workload, plan.sustain),
             )
             if plan.memory:
-                row = row.model_copy(update=peak_memory(subject.path, plan.threads, workload.size, batch))
+                peaks = peak_memory(subject.path, plan.threads, plan.runtime, workload.size, batch)
+                row = row.model_copy(update=peaks)
             rows[number].append(row)
     return rows
 

@@ -16,11 +16,13 @@ STATUS = Path("/proc/self/status")  # getrusage would report the parent's peak, 
 MIB = 2**20
 
 
-def peak_memory(path: Path, threads: int | None, size: tuple[int, int], batch: int) -> dict[str, float]:
+def peak_memory(
+    path: Path, threads: int | None, runtime: str | None, size: tuple[int, int], batch: int
+) -> dict[str, float]:
     """Return `peak_mib`, the process's resident memory, and `gpu_mib` if a GPU ran it. Linux only."""
     if not STATUS.exists():
         return {}
-    request = json.dumps([str(path), threads, size, batch])
+    request = json.dumps([str(path), threads, runtime, size, batch])
     child = subprocess.run([sys.executable, "-m", __name__, request], capture_output=True, text=True)
     if child.returncode:
         cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
@@ -28,9 +30,11 @@ def peak_memory(path: Path, threads: int | None, size: tuple[int, int], batch: i
     return json.loads(child.stdout.splitlines()[-1])
 
 
-def _measure(path: str, threads: int | None, size: tuple[int, int], batch: int) -> dict[str, float]:
+def _measure(
+    path: str, threads: int | None, runtime: str | None, size: tuple[int, int], batch: int
+) -> dict[str, float]:
     free_before = Cuda().MemGetInfo()[0] if runtime_for(Path(path)) == "tensorrt" else None
-    subject = open_subject(Path(path), threads)
+    subject = open_subject(Path(path), threads, runtime)
     call = subject.workload(example_board(), size, batch).call
     for _ in range(3):
         call()

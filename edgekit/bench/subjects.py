@@ -12,9 +12,8 @@ from edgekit.core.images import round_up, tiled, to_pixels
 from edgekit.core.manifest import Manifest, Precision
 from edgekit.export.graph import concrete_shape, manifest_of, only_input, precision_of, random_input, read_onnx
 from edgekit.export.size import count_gflops, count_params
-from edgekit.loading import load, runtime_for
+from edgekit.loading import load, onnx_runner, runtime_for
 from edgekit.runtime.engine_file import read_engine
-from edgekit.runtime.ort import OrtRunner
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import Runner
 from edgekit.runtime.trt import TensorRtRunner
@@ -53,7 +52,7 @@ class Subject(ABC):
         size = size or self.default_size
         if self.manifest is None:
             prepared = random_input(concrete_shape(self.axes, batch, size), self.dtype)
-            return Workload(prepared.shape, size, lambda: (0.0, _seconds(lambda: self.runner.run(prepared)), 0.0))
+            return Workload(prepared.shape, size, bare(self.runner, prepared))
         wanted, predictor = self.manifest.preprocessing, Predictor(self.runner, self.manifest)
         frame = tiled(to_pixels(image, wanted.channels), size)
         golden = frame if wanted.golden else None
@@ -74,11 +73,11 @@ class Subject(ABC):
 
 
 class OnnxSubject(Subject):
-    def __init__(self, path: Path, threads: int | None) -> None:
+    def __init__(self, path: Path, threads: int | None, runtime: str) -> None:
         super().__init__(path)
         self._model = read_onnx(path)
         self.axes, self.dtype = only_input(self._model, path)
-        self.runner = OrtRunner(self._model.SerializeToString(), path, threads)
+        self.runner = onnx_runner(runtime)(self._model.SerializeToString(), path, threads)
         self.manifest = manifest_of(self._model, path)
         self.precision, self.params = precision_of(self._model), count_params(self._model, path)
 
@@ -87,7 +86,7 @@ class OnnxSubject(Subject):
 
 
 class EngineSubject(Subject):
-    def __init__(self, path: Path, threads: int | None) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__(path)
         engine = read_engine(path)
         self.runner = TensorRtRunner(engine, path)
@@ -121,15 +120,21 @@ class CheckpointSubject(Subject):
 
 
 def open_subject(path: Path, threads: int | None = None, runtime: str | None = None) -> Subject:
-    kinds: dict[str, Callable[[Path, int | None], Subject]] = {
-        "onnxruntime": OnnxSubject,
-        "tensorrt": EngineSubject,
-        "pytorch": CheckpointSubject,
-    }
-    return kinds[runtime_for(path, runtime)](path, threads)
+    match runtime_for(path, runtime):
+        case "pytorch":
+            return CheckpointSubject(path, threads)
+        case "tensorrt":
+            return EngineSubject(path)
+        case chosen:
+            return OnnxSubject(path, threads, chosen)
 
 
-def _seconds(action: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    action()
-    return time.perf_counter() - started
+def bare(runner: Runner, prepared: np.ndarray) -> Timed:
+    """Return a call of the network alone."""
+
+    def call() -> tuple[float, float, float]:
+        started = time.perf_counter()
+        runner.run(prepared)
+        return 0.0, time.perf_counter() - started, 0.0
+
+    return call

@@ -14,6 +14,7 @@ Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder or its 
 Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint, an ONNX file or an engine.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
+Runtime = Annotated[str | None, Option(metavar="NAME", help="For an ONNX file, onnxruntime or openvino.")]
 Threads = Annotated[int | None, Option(help="CPU threads; all cores by default.")]
 
 

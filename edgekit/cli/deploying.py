@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from edgekit import workflows
-from edgekit.cli.common import Data, Json, Model, Overwrite, Threads, show, suggest, table
+from edgekit.cli.common import Data, Json, Model, Overwrite, Runtime, Threads, show, suggest, table
 
 ENGINES = "TensorRT engines"
 FIGURES = {
@@ -82,6 +82,7 @@ def predict(
     draw: Annotated[Path | None, Option(metavar="DIR", help="Save the images with their detections.")] = None,
     heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Save where the model sees each class.")] = None,
     threads: Threads = None,
+    runtime: Runtime = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -94,7 +95,9 @@ def predict(
                 yield f"  {each['label']} {each['score']:.2f} at {' '.join(f'{edge:.0f}' for edge in each['box'])}"
 
     pictures: dict[str, Any] = {"draw": draw, "heat_maps": heat_maps, "overwrite": overwrite}
-    rows = workflows.predict(model, images, golden=golden, min_score=min_score, threads=threads, **pictures)
+    rows = workflows.predict(
+        model, images, golden=golden, min_score=min_score, threads=threads, runtime=runtime, **pictures
+    )
     show(rows, json, describe)
 
 
@@ -104,6 +107,7 @@ def evaluate(
     split: Annotated[str | None, Option(metavar="NAME", help="By default test, or else val.")] = None,
     min_score: Annotated[float | None, Option(help="The threshold for precision, recall and F1.")] = None,
     threads: Threads = None,
+    runtime: Runtime = None,
     json: Json = False,
 ) -> None:
     """Score a model by COCO's average precision, log-average miss rate, and precision, recall and F1."""
@@ -115,7 +119,8 @@ def evaluate(
         lines = ([name, *(each.get(key, "") for key in shown)] for name, each in rows)
         yield from table([[title, *shown.values()], *lines])
 
-    show(workflows.evaluate(model, data, split=split, min_score=min_score, threads=threads), json, describe)
+    scored = workflows.evaluate(model, data, split=split, min_score=min_score, threads=threads, runtime=runtime)
+    show(scored, json, describe)
 
 
 def bench(
@@ -123,7 +128,7 @@ def bench(
     size: Annotated[str | None, Option(metavar="N|WxH,...", help="Image sizes; 640 by default.")] = None,
     batch: Annotated[str, Option(metavar="N,...", help="Batch sizes.")] = "1",
     threads: Threads = None,
-    runtime: Annotated[str | None, Option(metavar="NAME", help="pytorch, onnxruntime or tensorrt.")] = None,
+    runtime: Runtime = None,
     seconds: Annotated[float, Option(help="Timing per row.")] = 2.0,
     sustain: Annotated[float, Option(metavar="SECONDS", help="Also run each row this long, to show throttling.")] = 0,
     image: Annotated[Path | None, Option(help="Time on this picture, not on a generated board.")] = None,

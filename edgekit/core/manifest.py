@@ -11,6 +11,8 @@ FORMAT = 1
 ONNX_KEY = "edgekit"
 
 Precision = Literal["fp32", "fp16", "int8"]
+Shift = tuple[float, float]  # Pixels to the right and down.
+NO_SHIFT = (0.0, 0.0)
 R = TypeVar("R", bound="Record")
 V = TypeVar("V", bound="Versioned")
 
@@ -48,6 +50,7 @@ class Architecture(Record):
     family: str
     spec: dict[str, Any]  # In full, so that a checkpoint outlives changes to the size tables.
     widths: dict[str, tuple[PositiveInt, PositiveInt]] = {}  # Channels in and out of each pruned layer.
+    floats: tuple[str, ...] = ()  # The layers of an INT8 model that are too sensitive to be rounded.
 
 
 class Preprocessing(Record):
@@ -83,11 +86,19 @@ class Manifest(Versioned):
     classes: tuple[str, ...] = Field(min_length=1)
     preprocessing: Preprocessing
     symmetry: Symmetry = Symmetry()
+    label_shift: Shift = NO_SHIFT  # Of the training labels from their objects. The model adds it to its boxes.
     precision: Precision = "fp32"
     thresholds: dict[str, float] = {}
     params: int = 0
     weights_sha256: str = ""
     lineage: tuple[Step, ...] = ()
+
+    @classmethod
+    def of_onnx(cls, text: str | None, source: object) -> "Manifest":
+        """text: the file's metadata under `ONNX_KEY`."""
+        if text is None:
+            raise EdgekitError(f"{source} was not exported by edgekit: it has no manifest")
+        return cls.parse(text, source)
 
     @property
     def few_shot(self) -> dict[str, int]:

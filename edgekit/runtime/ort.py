@@ -36,10 +36,7 @@ class OrtRunner:
 
     @property
     def manifest(self) -> Manifest:
-        text = self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)
-        if text is None:
-            raise EdgekitError(f"{self.source} was not exported by edgekit: it has no manifest")
-        return Manifest.parse(text, self.source)
+        return Manifest.of_onnx(self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY), self.source)
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         try:

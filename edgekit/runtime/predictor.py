@@ -1,10 +1,13 @@
 """From an image to its detections, the same way for every back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 import numpy as np
 
 from edgekit.core.boxes import Detections, clip, sides
+from edgekit.core.console import track
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import ImageLike, model_input, pad
 from edgekit.core.manifest import Manifest
@@ -14,8 +17,13 @@ from edgekit.runtime.runner import Runner
 
 DEFAULT_THRESHOLD = 0.3
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 
 class Predictor:
+    workers = 1  # Images that `map` works on at once.
+
     def __init__(self, runner: Runner, manifest: Manifest) -> None:
         self.runner = runner
         self.manifest = manifest
@@ -73,6 +81,15 @@ class Predictor:
         masks = Masks(grids[0][kept.cells], boxes[kept.cells], size) if grids else None
         found = Detections(clip(kept.boxes, *size), kept.scores, kept.labels, self.classes, masks)
         return found.select(sides(found.boxes).min(axis=1) > 0)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
+        """Return the results of work that uses this predictor, in order."""
+        pool = ThreadPoolExecutor(self.workers)
+        try:
+            results = pool.map(work, items) if self.workers > 1 else map(work, items)
+            return [result for _, result in zip(track(items, title), results, strict=True)]
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def thresholds_for(self, min_score: float | None) -> np.ndarray:
         if min_score is None:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from edgekit.core.boxes import Detections
-from edgekit.core.console import track
 from edgekit.core.metrics import Accuracy, coco_accuracy
 from edgekit.data import Sample
 from edgekit.runtime.predictor import Predictor
@@ -14,8 +13,9 @@ LIMIT = 300
 
 def score(predictor: Predictor, samples: Sequence[Sample]) -> tuple[Accuracy, list[Detections]]:
     """Return the accuracy on samples whose labels are numbered as the model's, and what was found in each."""
-    found = [
-        predictor.predict(sample.image, sample.golden, min_score=MIN_SCORE, limit=LIMIT)
-        for sample in track(samples, "scoring")
-    ]
+    found = predictor.map(
+        lambda sample: predictor.predict(sample.image, sample.golden, min_score=MIN_SCORE, limit=LIMIT),
+        samples,
+        "scoring",
+    )
     return coco_accuracy(samples, found, predictor.classes), found

@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from edgekit.core.console import say, track
+from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, refuse_existing, write_atomically
 from edgekit.core.images import encode_image, find_images, to_pixels
@@ -14,7 +14,7 @@ from edgekit.core.manifest import Manifest
 from edgekit.data import DataLike, Dataset, open_dataset
 from edgekit.data.dataset import SPLIT_NAMES
 from edgekit.data.golden import GoldenBoards, with_golden
-from edgekit.loading import load
+from edgekit.loading import load_for_many
 from edgekit.report.mistakes import Rates, hit_rates, log_average_miss_rates
 from edgekit.report.pictures import annotated
 from edgekit.runtime.scoring import MIN_SCORE, score
@@ -27,6 +27,7 @@ def predict(
     golden: PathLike | None = None,
     min_score: float | None = None,
     threads: int | None = None,
+    runtime: str | None = None,
     draw: PathLike | None = None,
     heat_maps: PathLike | None = None,
     overwrite: bool = False,
@@ -40,24 +41,25 @@ def predict(
     boards = None if golden is None else GoldenBoards(Path(golden))
     if boards:
         paths = [path for path in paths if not boards.holds(path)] or paths
-    goldens = [boards.match(path) if boards else None for path in paths]
+    goldens = {path: boards.match(path) if boards else None for path in paths}
     pictures = _picture_files(paths, Path(draw), ".png", overwrite) if draw else {}
     sheets = _picture_files(paths, Path(heat_maps), ".heat.png", overwrite) if heat_maps else {}
-    rows = []
-    with load(model, threads=threads) as predictor:
-        for path, reference in zip(track(paths, "predicting"), goldens, strict=True):
-            pixels = predictor.read(path, reference)
-            outputs = predictor.run(pixels)
-            found = predictor.finish(outputs, pixels, min_score=min_score)
-            rows.append({"image": str(path), "detections": found.to_json()})
-            if pictures:
-                write_atomically(pictures[path], encode_image(annotated(path, found)))
-            if sheets:
-                from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
 
-                sheet = heat_sheet(to_pixels(path, 1), outputs[0], outputs[1], predictor.classes)
-                write_atomically(sheets[path], encode_image(sheet, compress_level=1))
-    return rows
+    def row_of(path: Path) -> dict[str, Any]:
+        pixels = predictor.read(path, goldens[path])
+        outputs = predictor.run(pixels)
+        found = predictor.finish(outputs, pixels, min_score=min_score)
+        if pictures:
+            write_atomically(pictures[path], encode_image(annotated(path, found), compress_level=1))
+        if sheets:
+            from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
+
+            sheet = heat_sheet(to_pixels(path, 1), outputs[0], outputs[1], predictor.classes)
+            write_atomically(sheets[path], encode_image(sheet, compress_level=1))
+        return {"image": str(path), "detections": found.to_json()}
+
+    with load_for_many(model, len(paths), threads=threads, runtime=runtime) as predictor:
+        return predictor.map(row_of, paths, "predicting")
 
 
 def evaluate(
@@ -67,6 +69,7 @@ def evaluate(
     split: str | None = None,
     min_score: float | None = None,
     threads: int | None = None,
+    runtime: str | None = None,
 ) -> dict[str, Any]:
     """Return COCO AP, log-average miss rate, precision, recall and F1 on a split: by default test, or else val.
 
@@ -74,7 +77,7 @@ def evaluate(
     """
     if min_score is not None and not MIN_SCORE <= min_score <= 1:
         raise EdgekitError(f"the minimum score must be from {MIN_SCORE} to 1, got {min_score}")
-    with load(model, threads=threads) as predictor:
+    with load_for_many(model, threads=threads, runtime=runtime) as predictor:
         dataset = open_dataset(data).for_classes(predictor.classes, model)
         if predictor.manifest.preprocessing.golden:
             dataset = with_golden(dataset)

@@ -9,7 +9,7 @@ from edgekit.core.files import write_atomically, write_json
 from edgekit.core.images import encode_image
 from edgekit.core.metrics import Accuracy
 from edgekit.data import Dataset
-from edgekit.loading import load
+from edgekit.loading import load_for_many
 from edgekit.report.mistakes import find_mistakes
 from edgekit.report.pictures import annotated, side_by_side
 from edgekit.report.run_report import run_page
@@ -70,7 +70,7 @@ def ship(folder: Path, model: Path, dataset: Dataset, report: dict[str, Any]) ->
     write_atomically(folder / MODEL, model.read_bytes())
     split = "test" if any(len(sample.labels) for sample in dataset.splits.get("test", [])) else "val"
     samples = dataset.split(split)
-    with load(folder / MODEL) as predictor:
+    with load_for_many(folder / MODEL) as predictor:
         accuracy, found = score(predictor, samples)
         misses, alarms = find_mistakes(samples, found, predictor.thresholds)
         pictures = [annotated(s.image, predictor.predict(s.image, s.golden)) for s in samples[:EXAMPLE_COUNT]]

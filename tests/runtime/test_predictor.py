@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -6,6 +7,8 @@ import pytest
 from PIL import Image
 
 import edgekit
+from edgekit import workflows
+from edgekit.loading import load_for_many
 from edgekit.runtime.predictor import Predictor
 from tests.helpers import foreign_model, manifest_for, saved
 
@@ -77,3 +80,12 @@ edgekit.load({str(float_onnx)!r})
 print(seen[0], "torch" in sys.modules)
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1 False\n"
+
+
+def test_images_worked_on_at_once_give_the_same_rows_and_the_same_error(int8_onnx, boards, tmp_path):
+    folder = shutil.copytree(boards / "test/images", tmp_path / "images")
+    assert load_for_many(int8_onnx, 8, threads=3).workers == 3
+    assert workflows.predict(int8_onnx, folder, threads=3) == workflows.predict(int8_onnx, folder, threads=1)
+    (folder / "test-0003.jpg").write_text("not an image")
+    with pytest.raises(edgekit.EdgekitError, match="test-0003"):
+        workflows.predict(int8_onnx, folder, threads=3)
