@@ -7,12 +7,12 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from edgekit.compress.int8 import add_quantizers
+from edgekit.compress.int8 import add_quantizers, keep_in_float
 from edgekit.compress.widths import set_widths
 from edgekit.core.errors import EdgekitError, reading, unknown
 from edgekit.core.files import PathLike, read_text, sha256, write_atomically
 from edgekit.core.manifest import Manifest
-from edgekit.nn.detector import Detector, count_parameters
+from edgekit.nn.detector import Decoded, Detector, count_parameters
 from edgekit.nn.runner import TorchRunner
 from edgekit.nn.spec import Spec
 from edgekit.runtime.predictor import Predictor
@@ -54,9 +54,13 @@ class Checkpoint:
         side = side or self.model.multiple
         return torch.zeros(2, side, side, self.manifest.preprocessing.planes, dtype=torch.uint8)
 
+    def network(self) -> Decoded:
+        """Return a copy of the model as it is run and exported."""
+        return Decoded(copy.deepcopy(self.model), self.manifest.label_shift).eval()
+
     def predictor(self, threads: int | None = None, *, on_cpu: bool = False) -> Predictor:
         device = torch.device("cpu") if on_cpu else best_device()
-        return Predictor(TorchRunner(copy.deepcopy(self.model), device, threads), self.manifest)
+        return Predictor(TorchRunner(self.network(), device, threads), self.manifest)
 
     def save(self, folder: Path) -> "Checkpoint":
         """Write the manifest last: a folder is a checkpoint once it has one."""
@@ -83,6 +87,7 @@ class Checkpoint:
                 set_widths(model, manifest.architecture.widths)
             if manifest.precision == "int8":
                 add_quantizers(model)
+                keep_in_float(model, manifest.architecture.floats)
             model.load_state_dict(safetensors.torch.load(weights))
         return cls(model.eval(), manifest)
 

@@ -56,7 +56,12 @@ def student(once, boards):
 def finished_run(once, boards, student):
     from edgekit import workflows
 
-    return once("run", lambda out: workflows.run(boards, out=out, teacher=student, student="ghost-pico", steps=400))
+    def run(out):
+        with pytest.MonkeyPatch.context() as patch:  # So that the widths do not depend on the machine.
+            patch.setattr("edgekit.workflows.pruning._clock", lambda _, p, __: lambda cuts: p.flops[0] / p.flops[cuts])
+            workflows.run(boards, out=out, teacher=student, student="ghost-pico", steps=400)
+
+    return once("run", run)
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,7 @@ Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same comma
 Student = Annotated[str, Option(metavar="NAME", help="ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint.")]
 Tutor = Annotated[Path | None, Option(metavar="CKPT", help="Fine-tune under this; by default under CKPT itself.")]
+Target = Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")]
 Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label; repeatable.")]
 
 
@@ -56,8 +57,8 @@ def run(
     out: Out,
     teacher: Annotated[str, Option(metavar="NAME|CKPT", help=f"{TEACHERS}; or a checkpoint.")] = "effnetv2-fpn-s",
     student: Student = "ghost-nano",
-    target: Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")] = "cpu",
-    speedup: Annotated[float, Option(help="What pruning divides the FLOPs by.")] = 1.3,
+    target: Target = "cpu",
+    speedup: Annotated[float, Option(help="How many times as fast pruning is to make it.")] = 1.3,
     tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
     unlabelled: Unlabelled = None,
     *,
@@ -110,7 +111,7 @@ def distill(
     teacher: Annotated[Path, Option(metavar="CKPT", help="The teacher's checkpoint.")],
     student: Student,
     out: Out,
-    losses: Annotated[str | None, Option(help="Some of fcd,fdd,cd,score,box; by default the recipe's.")] = None,
+    losses: Annotated[str | None, Option(help="Some of fcd,fdd,cd,mimic,score,box; else the recipe's.")] = None,
     recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="By default the one for this pair.")] = None,
     unlabelled: Unlabelled = None,
     *,
@@ -127,8 +128,10 @@ def distill(
 def prune(
     checkpoint: Start,
     data: Data,
-    speedup: Annotated[float, Option(help="What to divide the FLOPs by.")],
+    speedup: Annotated[float, Option(help="How many times as fast to make it: timed on a CPU, else in FLOPs.")],
     out: Out,
+    target: Target = "cpu",
+    runtime: Annotated[str, Option(metavar="onnxruntime|openvino", help="What to time it in.")] = "onnxruntime",
     teacher: Tutor = None,
     unlabelled: Unlabelled = None,
     *,
@@ -136,9 +139,8 @@ def prune(
     **options: Any,
 ) -> None:
     """Remove a student's least useful channels, then fine-tune it. 3 minutes by default."""
-    done = workflows.prune(
-        checkpoint, data, speedup=speedup, out=out, teacher=teacher, unlabelled=unlabelled or (), **options
-    )
+    options |= {"target": target, "runtime": runtime, "teacher": teacher, "unlabelled": unlabelled or ()}
+    done = workflows.prune(checkpoint, data, speedup=speedup, out=out, **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
 
@@ -168,8 +170,10 @@ def _names(listed: str | None) -> list[str] | None:
 def _describe_stage(done: dict[str, Any], *data: object) -> Iterator[str]:
     out, accuracy = done["out"], done["validation"]
     yield f"{done['model']}, {done['params']:,} parameters, saved in {out}"
-    if "flops_speedup" in done:
-        yield f"{done['flops_speedup']:.2f}× fewer FLOPs"
+    if "speedup" in done:
+        yield f"{done['speedup']:.2f}× as fast in {done['measure']}"
+    if done.get("floats"):
+        yield f"Kept in float, being too sensitive: {', '.join(done['floats'])}"
     if accuracy:
         of_masks = f", mask AP {accuracy['mask_ap']:.3f}" if "mask_ap" in accuracy else ""
         yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f}{of_masks} on validation"

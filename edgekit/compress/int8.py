@@ -1,5 +1,7 @@
 """INT8 as a change to a model: weights and activations are rounded, and gradients pass straight through."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
@@ -33,8 +35,9 @@ class Quantized(nn.Module):
 
     def forward(self, *inputs: Tensor) -> Tensor:
         x = self.layer(*inputs)
-        if not self.rounding:
-            return x
+        return self.rounded(x) if self.rounding else x
+
+    def rounded(self, x: Tensor) -> Tensor:
         return torch.fake_quantize_per_tensor_affine(x, self.scale, self.zero_point, 0, 255)
 
 
@@ -48,6 +51,7 @@ class Int8Conv(nn.Module):
             conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         )
         self.geometry = {key: getattr(conv, key) for key in ("stride", "padding", "groups")}
+        self.rounding = True
 
     def integers(self) -> tuple[Tensor, Tensor]:
         """Return the weights as whole numbers, and the (C, 1, 1, 1) scales that they count in."""
@@ -56,9 +60,10 @@ class Int8Conv(nn.Module):
         return (weight / scale).round(), scale
 
     def forward(self, x: Tensor) -> Tensor:
-        integers, scale = self.integers()
-        straight_through = integers * scale + (self.weight - self.weight.detach())
-        return nn.functional.conv2d(x, straight_through, self.bias, **self.geometry)
+        weight: Tensor = self.weight
+        if self.rounding:
+            weight = torch.mul(*self.integers()) + (weight - weight.detach())
+        return nn.functional.conv2d(x, weight, self.bias, **self.geometry)
 
 
 def add_quantizers(model: nn.Module) -> None:
@@ -72,3 +77,11 @@ def add_quantizers(model: nn.Module) -> None:
             layer.set_submodule("norm", nn.Identity())
         if isinstance(layer, QUANTIZED_OUTPUTS):
             model.set_submodule(name, Quantized(layer))
+
+
+def keep_in_float(model: nn.Module, names: Iterable[str]) -> None:
+    """Round neither the weights nor the output of the named layers, and both of all others."""
+    spared = {part for name in names for part in model.get_submodule(name).modules()}
+    for layer in model.modules():
+        if isinstance(layer, Quantized | Int8Conv):
+            layer.rounding = layer not in spared

@@ -1,10 +1,14 @@
 """Distillation losses. Maps are (B, C, H, W) float32, the student's first."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from edgekit.nn.blocks import Maps
 from edgekit.nn.losses import quality_focal
 from edgekit.nn.overlap import giou
+
+OBJECT_WEIGHT = 20  # Objects are a few cells in a hundred.
 
 
 def centre_of(features: Tensor) -> Tensor:
@@ -20,6 +24,12 @@ def feature_difference(student: Tensor, teacher: Tensor) -> Tensor:
     """Compare how far each position points from its own map's centre. The widths may differ."""
     ours, theirs = (F.cosine_similarity(maps, centre_of(maps), dim=1) for maps in (student, teacher))
     return F.mse_loss(ours, theirs)
+
+
+def mimic(student: Tensor, teacher: Tensor, scores: Maps) -> Tensor:
+    """Return the squared distance between features, counted most where the teacher's scores show an object."""
+    seen = [F.adaptive_max_pool2d(level.amax(dim=1, keepdim=True), teacher.shape[2:]) for level in scores.values()]
+    return ((student - teacher).square() * (1 + OBJECT_WEIGHT * torch.stack(seen).amax(dim=0))).mean()
 
 
 def channel_kl(student: Tensor, teacher: Tensor, present: Tensor, tau: float) -> Tensor:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from edgekit.core.errors import EdgekitError
 from edgekit.distill import losses
+from edgekit.distill.balance import Balance
 from edgekit.distill.pairing import on_levels
 from edgekit.distill.recipe import LossName, Recipe
 from edgekit.nn.assign import Targets
@@ -14,11 +15,11 @@ from edgekit.nn.blocks import by_stride
 from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.head import Prediction, flatten, to_boxes
 from edgekit.nn.levels import size_range
-from edgekit.nn.losses import Losses
+from edgekit.nn.losses import Losses, total
 from edgekit.train.objective import Objective
-from edgekit.train.views import Batch
+from edgekit.train.views import EVERY_VIEW, Batch
 
-FEATURE_LOSSES = {"fcd", "fdd"}
+FEATURE_LOSSES = {"fcd", "fdd", "mimic"}
 
 
 class Distillation(Objective):
@@ -40,6 +41,10 @@ class Distillation(Objective):
                 )
         widths = {s: (ours.features[s].shape[1], theirs.features[s].shape[1]) for s in self.strides}
         self.adapters = by_stride({stride: nn.Conv2d(*pair, 1) for stride, pair in widths.items()})
+        # One for each view, since mirroring a feature map does not mirror what its channels stand for.
+        views = EVERY_VIEW if "mimic" in recipe.losses else ()
+        self.mimics = nn.ModuleDict({f"{s} {view}": nn.Conv2d(*widths[s], 1) for s in widths for view in views})
+        self.balance = Balance(len(recipe.losses)) if recipe.balance else None
         # A bound method, so that the teacher is not a submodule: it is neither trained nor saved.
         self._ask: Callable[[Tensor], Knowledge] = teacher.knowledge
 
@@ -54,17 +59,18 @@ class Distillation(Objective):
         assert batch.knowledge is not None, "batches must pass through `prepare`"
         prediction = self.model(batch.pixels)
         with torch.autocast(batch.pixels.device.type, enabled=False):
-            terms = self.model.criterion(prediction, batch.targets)
-            for name in self.recipe.losses:
-                terms[f"kd-{name}"] = self.recipe.weights[name] * self._term(
-                    name, prediction, batch.knowledge, batch.targets
-                )
-        return terms
+            own = self.model.criterion(prediction, batch.targets)
+            taught = [self._term(name, prediction, batch.knowledge, batch) for name in self.recipe.losses]
+            if self.balance:
+                factors = self.balance(total(own), taught, [*prediction.features.values()])
+                taught = [factor * term for factor, term in zip(factors, taught, strict=True)]
+        weights = self.recipe.weights
+        return own | {f"kd-{name}": weights[name] * term for name, term in zip(self.recipe.losses, taught, strict=True)}
 
     def _prepared(self, features: Tensor) -> Tensor:
         return losses.standardised(features.float()) if self.recipe.standardise else features.float()
 
-    def _term(self, name: LossName, ours: Prediction, theirs: Knowledge, targets: Targets) -> Tensor:
+    def _term(self, name: LossName, ours: Prediction, theirs: Knowledge, batch: Batch) -> Tensor:
         match name:
             case "fcd":
                 # The adapter is linear, so it can act on the centre in place of every position.
@@ -73,8 +79,11 @@ class Distillation(Objective):
             case "fdd":
                 features = {s: self._prepared(ours.features[s]) for s in self.strides}
                 terms = [losses.feature_difference(features[s], theirs.features[s]) for s in features]
+            case "mimic":
+                adapted = {s: self.mimics[f"{s} {batch.view}"](ours.features[s].float()) for s in self.strides}
+                terms = [losses.mimic(adapted[s], theirs.features[s], theirs.scores) for s in adapted]
             case "cd":
-                present = _present(ours, targets)
+                present = _present(ours, batch.targets)
                 terms = [
                     losses.channel_kl(ours.logits[s], theirs.logits[s], present[s], self.recipe.tau)
                     for s in self.levels

@@ -14,12 +14,13 @@ from edgekit.train.schedule import Schedule
 
 SHIPPED = Path(__file__).parents[1] / "recipes"
 
-LossName = Literal["fcd", "fdd", "cd", "score", "box"]
+LossName = Literal["fcd", "fdd", "cd", "mimic", "score", "box"]
 
 
 class Recipe(Record):
     losses: tuple[LossName, ...] = Field(min_length=1)
     weights: dict[LossName, PositiveFloat]
+    balance: bool = False  # Whether a weight is the loss's share of the detection loss's gradient.
     tau: PositiveFloat = 1.0
     standardise: bool = False
     reuse: PositiveInt = 1  # Student steps per forward pass of the teacher.
@@ -36,6 +37,10 @@ class Recipe(Record):
         if unweighted := [name for name in self.losses if name not in self.weights]:
             raise ValueError(f"the {unweighted[0]} loss has no weight")
         return self
+
+    def for_fine_tuning(self) -> "Recipe":
+        """Leave out the losses that need an adapter, which would start at random and have no time to learn."""
+        return self.model_copy(update={"losses": tuple(name for name in self.losses if name not in ("fcd", "mimic"))})
 
 
 def find_recipe(

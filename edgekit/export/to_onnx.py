@@ -1,12 +1,12 @@
 """A student checkpoint as an ONNX graph, with any batch and image size."""
 
-import copy
 import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import onnx
 import torch
 from onnxscript import ir
@@ -15,10 +15,11 @@ from torch.export import Dim
 
 from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
+from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
-from edgekit.export.graph import set_manifest
+from edgekit.export.graph import Rewrite, constants_of, set_manifest
 from edgekit.nn.blocks import Patches
-from edgekit.nn.detector import Decoded
+from edgekit.nn.head import LevelHead
 from edgekit.runtime.runner import INPUT, OUTPUTS
 
 OPSET = 19  # The newest that every supported TensorRT reads, and the first with float16 Q/DQ.
@@ -28,10 +29,12 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
     manifest = checkpoint.manifest
     if not checkpoint.is_student:
         raise EdgekitError(f"{manifest.architecture.name} is a teacher; distil it and export the student")
-    network = Decoded(copy.deepcopy(checkpoint.model)).eval()
+    network = checkpoint.network()
     for name, layer in reversed(list(network.named_modules())):
-        if isinstance(layer, Quantized | Int8Conv):
+        if isinstance(layer, Quantized | Int8Conv) and layer.rounding:
             network.set_submodule(name, _QdqOutput(layer) if isinstance(layer, Quantized) else _DqConv(layer))
+        elif isinstance(layer, LevelHead) and not (layer.class_tower or layer.centre):
+            network.set_submodule(name, _JointHead(layer))
 
     multiple = manifest.preprocessing.multiple
     example = torch.zeros(2, 2 * multiple, 3 * multiple, manifest.preprocessing.planes, dtype=torch.uint8)
@@ -51,6 +54,23 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
     _tidy(model.graph)
     set_manifest(model, manifest)
     return model
+
+
+def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
+    """Return a float model with other widths and meaningless weights, to be timed. An export takes far longer."""
+    constants, rewrite = constants_of(model), Rewrite(model)
+    for node in model.graph.node:
+        if node.op_type != "Conv":
+            rewrite.keep(node, node.input)
+            continue
+        weight, name = constants[node.input[1]], node.input[1].removeprefix("detector.").removesuffix(".weight")
+        outputs, inputs = kernels.get(name) or (len(weight), kernels[f"{name}.classify"][1])  # Or a joint head.
+        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+        attributes["group"] = outputs if attributes.get("group", 1) > 1 else 1
+        arrays = {"kernel": weight[:outputs, :inputs], "offset": np.zeros(outputs, np.float32)}
+        operands = [rewrite.constant(f"{name}.{part}", array) for part, array in arrays.items()]
+        rewrite.add("Conv", [node.input[0], *operands], node.output[0], **attributes)
+    return rewrite.finish()
 
 
 def _measure_maps_last(graph: ir.Graph) -> None:
@@ -111,6 +131,22 @@ class _DqConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         weight = _operator("DequantizeLinear", torch.float32, self.integers, self.scale, self.zero_point)
         return nn.functional.conv2d(x, weight, self.bias, **self.geometry)
+
+
+class _JointHead(nn.Module):
+    """Classes and boxes from one convolution, so that its input is turned to float and reordered once."""
+
+    def __init__(self, source: LevelHead) -> None:
+        super().__init__()
+        self.trunk = source.trunk
+        self.weight, self.bias = (
+            nn.Buffer(torch.cat(pair).detach())
+            for pair in zip(source.locate.parameters(), source.classify.parameters(), strict=True)
+        )
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor, None]:
+        joint = nn.functional.conv2d(self.trunk(x), self.weight, self.bias)
+        return joint[:, 4:], joint[:, :4], None
 
 
 @contextmanager

@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
+from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.nn.assign import Targets, assign
 from edgekit.nn.blocks import Maps
 from edgekit.nn.head import DenseHead, Prediction, flatten, to_boxes
@@ -75,14 +77,16 @@ class DenseDetector(Detector):
 class Decoded(nn.Module):
     """Pixels in; boxes, scores and any masks out: what gets run and exported."""
 
-    def __init__(self, detector: Detector) -> None:
+    def __init__(self, detector: Detector, shift: Shift = NO_SHIFT) -> None:
         super().__init__()
         self.detector = detector
+        self.shift = nn.Buffer(torch.tensor(2 * shift)[:, None])
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         prediction = self.detector(pixels)
-        found = self.detector.decode(prediction)
-        masks = self.detector.masks(prediction, *found)
+        boxes, scores = self.detector.decode(prediction)
+        masks = self.detector.masks(prediction, boxes, scores)
+        found = (boxes.mT + self.shift).mT, scores  # Runtimes add slowly along an axis of four.
         return found if masks is None else (*found, masks)
 
 

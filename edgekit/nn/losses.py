@@ -14,6 +14,10 @@ Losses = dict[str, Tensor]
 BOX_WEIGHT = 2.0
 
 
+def total(losses: Losses) -> Tensor:
+    return torch.stack(list(losses.values())).sum()
+
+
 def quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
     """Return the focal loss towards soft targets, element by element."""
     cross_entropy = F.binary_cross_entropy_with_logits(logits, quality, reduction="none")

@@ -3,14 +3,14 @@
 import numpy as np
 import torch
 
-from edgekit.nn.detector import Decoded, Detector
+from edgekit.nn.detector import Decoded
 from edgekit.nn.flops import count_flops
 
 
 class TorchRunner:
-    def __init__(self, model: Detector, device: torch.device, threads: int | None = None) -> None:
+    def __init__(self, network: Decoded, device: torch.device, threads: int | None = None) -> None:
         self.runtime = f"pytorch-{device.type}"
-        self._network = Decoded(model).eval().to(device)
+        self._network = network.eval().to(device)
         self._device = device
         self._threads = threads
 

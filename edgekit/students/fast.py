@@ -24,6 +24,8 @@ class FastGhost(Spec):
     stem: PositiveInt
     stages: dict[int, tuple[PositiveInt, int]]  # Width and number of Ghost blocks, by stride.
     neck: PositiveInt
+    context: PositiveInt | None = None  # Upsampling is slow, so the top stage may hand down fewer channels.
+    head: PositiveInt | None = None
     attention: bool = False
 
     def fitted(self, levels: tuple[int, ...]) -> "FastGhost":
@@ -40,8 +42,8 @@ class FastGhost(Spec):
             stages[stride] = nn.Sequential(Conv(inputs, width, 3, 2), *blocks)
             inputs = width
         backbone = Stages(stem, stages, {stride: width for stride, (width, _) in self.stages.items()})
-        neck = GhostPAN(backbone.widths, self.levels, self.neck, lambda inputs: Ghost(inputs, self.neck))
-        head = DenseHead(dict.fromkeys(self.levels, self.neck), classes, shared=1)
+        neck = GhostPAN(backbone.widths, self.levels, self.neck, lambda inputs: Ghost(inputs, self.neck), self.context)
+        head = DenseHead(dict.fromkeys(self.levels, self.neck), classes, width=self.head, shared=1)
         return DenseDetector(backbone, neck, head, multiple=max(self.stages))
 
     def _block(self, width: int, stride: int) -> Residual:
@@ -52,6 +54,6 @@ class FastGhost(Spec):
 # Widths are multiples of 32, so that each half of a Ghost block fills whole 16-channel vectors.
 SIZES = {
     "ghost-pico": FastGhost(stem=16, stages={8: (32, 1), 16: (64, 2), 32: (96, 2)}, neck=32),
-    "ghost-nano": FastGhost(stem=16, stages={8: (64, 1), 16: (96, 3), 32: (128, 2)}, neck=64),
+    "ghost-nano": FastGhost(stem=16, stages={8: (64, 1), 16: (96, 3), 32: (128, 2)}, neck=64, context=32, head=48),
     "ghost-small": FastGhost(stem=32, stages={8: (96, 2), 16: (192, 3), 32: (256, 2)}, neck=96),
 }

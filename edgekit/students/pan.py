@@ -25,16 +25,23 @@ class GhostPAN(nn.Module):
 
     widths: the channels of each backbone output, by stride.
     fuse: makes the Ghost block that takes a concatenation of so many channels to `width`.
+    context: the channels that a top stage with no head hands down; by default `width`.
     """
 
     def __init__(
-        self, widths: dict[int, int], levels: Sequence[int], width: int, fuse: Callable[[int], nn.Module]
+        self,
+        widths: dict[int, int],
+        levels: Sequence[int],
+        width: int,
+        fuse: Callable[[int], nn.Module],
+        context: int | None = None,
     ) -> None:
         super().__init__()
         *lower, self.top = (stride for stride in widths if stride >= min(levels))
         self.levels = tuple(levels)
-        self.lateral = Conv(widths[self.top], width)
-        self.down = by_stride({s: Merge(Upsample(), fuse(widths[s] + width)) for s in reversed(lower)})
+        handed = {self.top: context} if context and self.top not in levels else {}
+        self.lateral = Conv(widths[self.top], handed.get(self.top, width))
+        self.down = by_stride({s: Merge(Upsample(), fuse(widths[s] + handed.get(2 * s, width))) for s in lower[::-1]})
         self.up = by_stride({s: Merge(Conv(width, width, 3, 2), fuse(2 * width)) for s in self.levels[1:]})
 
     def forward(self, maps: Maps) -> Maps:

@@ -14,7 +14,7 @@ from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
 from edgekit.nn.detector import Detector
-from edgekit.train.cutting import Focus, Labelled, cut, sheet
+from edgekit.train.cutting import Focus, Framing, Labelled, cut, sheet
 from edgekit.train.views import Batch, allowed_views
 
 SMALLEST_CROP, LARGEST_CROP = 128, 640
@@ -25,7 +25,7 @@ AROUND_A_BOX, AROUND_AN_ALARM = 0.55, 0.35  # Shares of the crops. The others fa
 ANY_VIEW = 0.2  # The share of crops that may be turned even if the boxes lie one way.
 LEANING = 0.25  # The mean natural logarithm of a class's aspect ratio from which they do.
 CACHE_BYTES = 2**30
-NO_ALARMS = np.zeros((1, 1, 5))
+NO_ALARMS, FULL_ZOOM = np.zeros((1, 1, 5)), Framing()
 
 
 class Canvas(NamedTuple):
@@ -99,6 +99,7 @@ class Crops:
         upright = [view for view in self._every_view if not view.swap]
         self.views = upright if lie_one_way(samples) else self._every_view
         self.seed = seed
+        self.new = new
         self.device = device
         self.side = crop_side(samples, canvas)
         self.mask_side = canvas.mask_side
@@ -113,10 +114,10 @@ class Crops:
                     by_class.setdefault(None if new and label not in new else label, []).append((sample, box))
         self._boxes_by_class = [*by_class.values(), *(by_class[label] for label in new)]
 
-    def __call__(self, number: int, alarms: np.ndarray = NO_ALARMS) -> Batch:
+    def __call__(self, number: int, alarms: np.ndarray = NO_ALARMS, framing: Framing = FULL_ZOOM) -> Batch:
         """alarms: (images, K, 5) boxes and scores of places that look like defects and are not."""
         rng = np.random.default_rng([*self.seed, number])
-        crops, each = [self._crop(rng, focus) for focus in self._focuses(rng, alarms)], self.across**2
+        crops, each = [self._crop(rng, focus, framing) for focus in self._focuses(rng, alarms)], self.across**2
         if each > 1:
             crops = [sheet(crops[start : start + each], self.across) for start in range(0, len(crops), each)]
         pixels, boxes, labels, masks = zip(*crops, strict=True)
@@ -127,8 +128,8 @@ class Crops:
         )
         return Batch(torch.stack(pixels).to(self.device), targets)
 
-    def _crop(self, rng: np.random.Generator, focus: Focus) -> Labelled:
-        crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side)
+    def _crop(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
+        crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side, framing)
         views = self._every_view if rng.random() < ANY_VIEW else self.views
         return crop.seen(views[rng.integers(len(views))])
 

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from edgekit.core.boxes import area, clip
+from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.core.masks import grid_over
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE
@@ -23,6 +24,13 @@ VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
 
 
+class Framing(NamedTuple):
+    """What changes in the course of training."""
+
+    zoom: float = 1.0  # The share of the full range.
+    shift: Shift = NO_SHIFT  # To take off the labels.
+
+
 class Labelled(NamedTuple):
     pixels: torch.Tensor
     boxes: torch.Tensor
@@ -34,15 +42,18 @@ class Labelled(NamedTuple):
         return Labelled(view.of_grid(self.pixels, 0), boxes, self.labels, view.of_grid(self.masks, 1))
 
 
-def cut(rng: np.random.Generator, image: np.ndarray, focus: Focus, side: int, mask_side: int) -> Labelled:
-    zoom = np.exp(rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH)
+def cut(
+    rng: np.random.Generator, image: np.ndarray, focus: Focus, side: int, mask_side: int, framing: Framing
+) -> Labelled:
+    zoom = np.exp(framing.zoom * (rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH))
     window = np.rint(side / zoom)
     sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), side / window
     pixels = _resized(image, corner, window, side)
     gain, offset = rng.triangular(-1, 0, 1, size=2) * LIGHT
     pixels = (np.arange(256) * (1 + gain) + 128 * offset).clip(0, 255).astype(np.uint8).take(pixels)
 
-    whole = (sample.boxes - np.tile(corner, 2)) * np.tile(zoom, 2)
+    origin = np.tile(corner + framing.shift, 2)
+    whole = (sample.boxes - origin) * np.tile(zoom, 2)
     boxes = clip(whole, side, side)
     visible = area(boxes) / np.minimum(area(whole), side**2)
     labels = np.where(visible >= VISIBLE, sample.labels, IGNORE)
@@ -50,7 +61,7 @@ def cut(rng: np.random.Generator, image: np.ndarray, focus: Focus, side: int, ma
     # One more, empty box, so that a batch of good boards still has a box axis to reduce over.
     masks = np.zeros((len(shown) + 1, mask_side, mask_side), bool)
     if mask_side and sample.outlines:
-        for place, frame in enumerate(boxes[shown] / np.tile(zoom, 2) + np.tile(corner, 2)):
+        for place, frame in enumerate(boxes[shown] / np.tile(zoom, 2) + origin):
             masks[place] = grid_over(sample.outlines[shown[place]], frame, mask_side)
     boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
     labels = np.append(labels[shown], IGNORE)

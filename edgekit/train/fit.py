@@ -10,6 +10,7 @@ from torch import nn
 from edgekit.core.console import progress as progress_bar
 from edgekit.core.console import say
 from edgekit.core.errors import GateError, reading
+from edgekit.nn.losses import total
 from edgekit.train.device import bfloat16_pays
 from edgekit.train.feed import Feed
 from edgekit.train.muon import make_optimisers
@@ -55,13 +56,13 @@ def fit(
         while progress.used < 1:
             # Two blocks, or weights that the feed cast without gradients would be reused from the cache.
             with precision:
-                batch = feed(progress.steps)
+                batch = feed(progress.steps, progress.used)
             with precision:
                 losses = objective(batch)
             values = {name: loss.item() for name, loss in losses.items()}
             if broken := [name for name, value in values.items() if not math.isfinite(value)]:
                 raise GateError(f"{title}: the {broken[0]} loss is not finite at step {progress.steps}")
-            torch.stack(list(losses.values())).sum().backward()
+            total(losses).backward()
             for optimiser in optimisers:
                 for group in optimiser.param_groups:
                     group["lr"] = group["share"] * schedule.rate_at(progress.used)

@@ -1,5 +1,6 @@
 """Mirroring and quarter turns, applied alike to pixels, boxes and a teacher's maps."""
 
+from itertools import product
 from typing import NamedTuple
 
 import torch
@@ -44,22 +45,25 @@ class View(NamedTuple):
         return [left, top, right, bottom]
 
 
+EVERY_VIEW = tuple(View(*steps) for steps in product((False, True), repeat=3))
+
+
 def allowed_views(symmetry: Symmetry) -> list[View]:
     if not symmetry.turn:
         return [View(), View(flip_x=True)] if symmetry.mirror else [View()]
-    every = [View(swap, x, y) for swap in (False, True) for x in (False, True) for y in (False, True)]
     # Each of the three steps is a reflection, so an even number of them is a turn.
-    return [view for view in every if symmetry.mirror or sum(view) % 2 == 0]
+    return [view for view in EVERY_VIEW if symmetry.mirror or sum(view) % 2 == 0]
 
 
 class Batch(NamedTuple):
     pixels: Tensor  # (B, side, side, C) uint8
     targets: Targets
     knowledge: Knowledge | None = None
+    view: View = View()  # In which it is seen, relative to what the teacher saw.
 
     def seen(self, view: View) -> "Batch":
         boxes, labels, masks = self.targets
         masks = None if masks is None else view.of_grid(masks, 2)
         targets = Targets(view.of_boxes(boxes, self.pixels.shape[1]), labels, masks)
         knowledge = view.of_knowledge(self.knowledge) if self.knowledge else None
-        return Batch(view.of_grid(self.pixels, 1).contiguous(), targets, knowledge)
+        return Batch(view.of_grid(self.pixels, 1).contiguous(), targets, knowledge, view)

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import Field
 
@@ -15,7 +15,7 @@ from edgekit.core.errors import GateError
 from edgekit.core.files import PathLike, read_text
 from edgekit.core.manifest import Record
 from edgekit.data import DataLike, Sample
-from edgekit.loading import load
+from edgekit.loading import load_for_many
 from edgekit.runtime.scoring import score
 from edgekit.synth.generate import write_boards
 from edgekit.teachers import TEACHERS
@@ -25,6 +25,7 @@ from edgekit.workflows.exporting import export
 from edgekit.workflows.folders import claim, refuse_foreign
 from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
+from edgekit.workflows.pruning import Goal, Target
 from edgekit.workflows.shipping import MODEL, TEACHER, Candidate, compare, ship, within_tolerance
 from edgekit.workflows.stage import PRODUCTS, Stage, recipe_for
 from edgekit.workflows.training_set import TrainingSet
@@ -52,7 +53,7 @@ DEMO_MINUTES = 4
 
 class Choices(Record):
     student: str
-    target: Literal["cpu", "gpu", "jetson"]
+    target: Target
     speedup: float = Field(gt=1)
     tolerance: float = Field(ge=0, le=1)
 
@@ -130,7 +131,8 @@ class _Chain:
         labelling.apply(teacher, self.folder / "student", self.clock)
         student = self._stage("student", lambda stage: stage.distill(fresh, teacher, recipe_for(teacher, fresh)))
         self._optional("calibrated", lambda stage: stage.quantize(student, None))
-        pruned = self._optional("pruned", lambda stage: stage.prune(student, teacher, self.choices.speedup))
+        goal = Goal(speedup=self.choices.speedup, target=self.choices.target)
+        pruned = self._optional("pruned", lambda stage: stage.prune(student, teacher, goal))
         # Quantizing a pruned model that is already out of tolerance would waste the stage.
         floats = {name: each.accuracy for name, each in self.candidates.items() if name in ("student", "pruned")}
         base = pruned if pruned and "pruned" in within_tolerance(floats, self.choices.tolerance) else student
@@ -183,7 +185,7 @@ class _Chain:
             if not path.exists():
                 export(path.parent, out=path, images=[sample.image for sample in self.data.validation[:2]])
         exported = time.monotonic()
-        with load(path) as predictor:
+        with load_for_many(path) as predictor:
             accuracy, _ = score(predictor, self.data.validation)
         self.candidates[name] = Candidate(path, accuracy)
         if name != TEACHER:

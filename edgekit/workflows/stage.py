@@ -11,9 +11,11 @@ import torch
 from edgekit.checkpoint import MANIFEST, WEIGHTS, Checkpoint
 from edgekit.compress.calibrate import calibrate
 from edgekit.compress.int8 import add_quantizers
-from edgekit.compress.prune import prune
+from edgekit.compress.prune import Pruner
+from edgekit.compress.sensitivity import spare_sensitive
 from edgekit.compress.widths import widths_of
-from edgekit.core.files import write_atomically
+from edgekit.core.errors import reading
+from edgekit.core.files import read_text, write_atomically, write_json
 from edgekit.core.manifest import Step
 from edgekit.distill.objective import Distillation
 from edgekit.distill.recipe import Recipe, find_recipe
@@ -26,13 +28,15 @@ from edgekit.train.partial import PartlyLabelled
 from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.state import saved_progress
 from edgekit.train.views import Batch
+from edgekit.workflows.pruning import Depth, Goal, depth_for
 from edgekit.workflows.training_set import TrainingSet
 
-STATE, HISTORY, MODEL_LABELS = "resume.safetensors", "history.csv", "model-labels.json"
-PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY, MODEL_LABELS)
+STATE, HISTORY, MODEL_LABELS, DEPTH = "resume.safetensors", "history.csv", "model-labels.json", "pruning.json"
+PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY, MODEL_LABELS, DEPTH)
 
-REUSE = 4  # With no teacher to pay for, this only saves cropping.
+REUSE = 4  # For a student alone, whose steps are so quick that cropping's cost shows.
 SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
+JUDGING_BATCHES = 8  # Of those, to measure what rounding costs.
 RATE_AFTER_PRUNING, RATE_IN_INT8 = 0.4, 0.02  # Shares of the model's own learning rate.
 
 
@@ -62,22 +66,36 @@ class Stage:
         added = {name: self.data.box_counts()[name] for name in start.manifest.classes[min(new) :]}
         return self._save(start, "fewshot", {"few_shot": added} | self._fit(start, new=new))
 
-    def prune(self, start: Checkpoint, teacher: Checkpoint, speedup: float) -> Checkpoint:
+    def prune(self, start: Checkpoint, teacher: Checkpoint, goal: Goal) -> Checkpoint:
         model = start.copy().model
-        reached = prune(model, self._sample_batches(start), speedup, start.blank_input())
+        pruner, file = Pruner(model, self._sample_batches(start), start.blank_input()), self.folder / DEPTH
+        if not file.exists():  # Timed again, a resumed job might come to other widths than it has trained.
+            write_json(file, depth_for(goal, start, pruner).model_dump())
+        with reading(file):
+            depth = Depth.model_validate_json(read_text(file))
+        pruner.cut(depth.cuts)
         built = widths_of(start.spec.build(start.manifest.preprocessing.planes, len(start.manifest.classes)))
         widths = {name: pair for name, pair in widths_of(model).items() if pair != built[name]}
         architecture = start.manifest.architecture.model_copy(update={"widths": widths})
         pruned = Checkpoint(model, start.manifest.changed(architecture=architecture))
-        details = self._fit(pruned, teacher, recipe_for(teacher, pruned), rate=RATE_AFTER_PRUNING)
-        return self._save(pruned, "prune", {"flops_speedup": reached} | details)
+        details = self._fit(pruned, teacher, recipe_for(teacher, pruned).for_fine_tuning(), rate=RATE_AFTER_PRUNING)
+        reached = {"speedup": depth.speedup, "measure": depth.measure}
+        return self._save(
+            pruned, "prune", reached | {"flops_speedup": pruner.flops[0] / pruner.flops[depth.cuts]} | details
+        )
 
     def quantize(self, start: Checkpoint, teacher: Checkpoint | None) -> Checkpoint:
         """Calibrate and, if there is a teacher, go on to train with the rounding in place."""
         quantized = Checkpoint(start.copy().model.eval(), start.manifest.changed(precision="int8"))
         add_quantizers(quantized.model)
-        calibrate(quantized.model, (batch.pixels for batch in self._sample_batches(start)))
-        details = self._fit(quantized, teacher, recipe_for(teacher, start), rate=RATE_IN_INT8) if teacher else {}
+        batches = self._sample_batches(start)
+        calibrate(quantized.model, (batch.pixels for batch in batches))
+        if teacher:  # Training gets a layer used to its rounding, which costs no latency.
+            details = self._fit(quantized, teacher, recipe_for(teacher, start).for_fine_tuning(), rate=RATE_IN_INT8)
+        else:
+            details = {"floats": spare_sensitive(quantized.model, batches[:JUDGING_BATCHES])}
+            architecture = start.manifest.architecture.model_copy(update=details)
+            quantized = Checkpoint(quantized.model, quantized.manifest.changed(architecture=architecture))
         return self._save(quantized, "quantize", {"qat": teacher is not None} | details)
 
     def _seed(self, checkpoint: Checkpoint) -> tuple[int, int]:
@@ -112,9 +130,13 @@ class Stage:
             details |= {"teacher": teacher.manifest.architecture.name, "recipe": recipe.model_dump(mode="json")}
             if teacher.manifest.few_shot:
                 details["few_shot"] = teacher.manifest.few_shot
+        known = teacher if teacher and not learner.manifest.lineage else learner
+        feed = Feed(
+            crops, objective, recipe.reuse if recipe else REUSE if learner.is_student else 1, known.manifest.label_shift
+        )
         progress = fit(
             objective,
-            Feed(crops, objective, recipe.reuse if recipe else 1 if new else REUSE),
+            feed,
             schedule,
             self._budget(),
             device=device,
@@ -127,11 +149,13 @@ class Stage:
         writer.writeheader()
         writer.writerows(progress.history)
         write_atomically(self.folder / HISTORY, table.getvalue())
+        details["label_shift"] = feed.survey.shift
         return details | progress.model_dump(include={"steps", "seconds", "device", "bfloat16"})
 
     def _save(self, checkpoint: Checkpoint, command: str, details: dict[str, Any]) -> Checkpoint:
+        shift = details.pop("label_shift", checkpoint.manifest.label_shift)
         lineage = (*checkpoint.manifest.lineage, Step(command=command, data=self.data.fingerprint, details=details))
-        manifest = checkpoint.manifest.changed(lineage=lineage, symmetry=self.data.symmetry)
+        manifest = checkpoint.manifest.changed(lineage=lineage, symmetry=self.data.symmetry, label_shift=shift)
         saved = Checkpoint(checkpoint.model, manifest).save(self.folder)
         (self.folder / STATE).unlink(missing_ok=True)
         return saved

@@ -11,9 +11,11 @@ from edgekit.checkpoint import Checkpoint, spec_named
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
 from edgekit.data import DataLike
+from edgekit.loading import onnx_runner
 from edgekit.workflows.job import Job
 from edgekit.workflows.labelling import Unlabelled
 from edgekit.workflows.options import Options
+from edgekit.workflows.pruning import Goal
 from edgekit.workflows.stage import recipe_for
 
 
@@ -56,18 +58,24 @@ def prune(
     *,
     speedup: float,
     out: PathLike,
+    target: str = "cpu",
+    runtime: str = "onnxruntime",
     teacher: PathLike | None = None,
     unlabelled: Unlabelled = (),
     **options: Any,
 ) -> dict[str, Any]:
-    """Divide a student's FLOPs by `speedup`, then fine-tune it under `teacher`: by default, itself unpruned."""
-    if not speedup > 1:
-        raise EdgekitError(f"--speedup must be above 1, got {speedup:g}")
+    """Make a student `speedup` times as fast, then fine-tune it under `teacher`: by default, itself unpruned.
+
+    It is timed in `runtime`. For a `target` of "gpu" or "jetson", its FLOPs are counted instead.
+    """
+    goal = Goal.checked(speedup=speedup, target=target, runtime=runtime)
+    onnx_runner(runtime)  # It may not be installed.
     job = Job("prune", out, Options.given(options, default_minutes=3), checkpoint, teacher or checkpoint)
     start, tutor = job.inputs
     _require_float_student(start, checkpoint, "pruned")
+    settings = goal.model_dump(exclude_defaults=True)
     return job.complete(
-        job.open(data), {"speedup": speedup}, start, lambda stage: stage.prune(start, tutor, speedup), tutor, unlabelled
+        job.open(data), settings, start, lambda stage: stage.prune(start, tutor, goal), tutor, unlabelled
     )
 
 

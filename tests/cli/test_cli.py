@@ -43,7 +43,7 @@ def test_each_stage_from_the_command_line(cli, boards, teacher, board, tmp_path)
             ],
             student,
         ),
-        (["prune", student, boards, "--speedup", 1.2, "--teacher", teacher], pruned),
+        (["prune", student, boards, "--speedup", 1.2, "--target", "gpu", "--teacher", teacher], pruned),
         (["quantize", pruned, boards, "--qat"], int8),
     ]
     for command, out in commands:

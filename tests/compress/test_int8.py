@@ -50,3 +50,19 @@ def test_quantization_aware_training_moves_the_weights(student, boards, tmp_path
     plain, tuned = (Checkpoint.load(tmp_path / name).model.backbone.stem[1] for name in ("plain", "tuned"))
     assert plain.scale == tuned.scale
     assert not torch.equal(plain.layer.conv.weight, tuned.layer.conv.weight)
+
+
+def test_a_layer_that_rounding_ruins_stays_in_float_through_saving_and_export(student, boards, tmp_path):
+    checkpoint = Checkpoint.load(student)
+    first, second = checkpoint.model.backbone.stem[1:]
+    with torch.no_grad():  # The same function, but with one channel whose range leaves no steps for the others.
+        for parameter in (first.norm.weight, first.norm.bias):
+            parameter[:8] *= 300
+        second.conv.weight[:, :8] /= 300
+    checkpoint.save(tmp_path / "float")
+    done = workflows.quantize(tmp_path / "float", boards, out=tmp_path / "int8")
+    assert set(done["floats"]) >= {"backbone.stem.1", "backbone.stem.2"}
+    workflows.export(tmp_path / "int8", out=tmp_path / "model.onnx")
+    assert (
+        workflows.evaluate(tmp_path / "model.onnx", boards)["ap50"] > workflows.evaluate(student, boards)["ap50"] - 0.05
+    )

@@ -7,8 +7,13 @@ from torch import nn
 
 from edgekit import GateError, workflows
 from edgekit.compress.groups import find_groups, remove_channels
-from edgekit.compress.prune import VECTOR, prune
+from edgekit.compress.prune import VECTOR, Pruner
+from edgekit.export.size import count_gflops
+from edgekit.export.to_onnx import to_onnx, with_kernels
 from edgekit.nn.detector import Decoded, count_parameters
+from edgekit.nn.flops import count_flops
+from edgekit.workflows import pruning
+from edgekit.workflows.pruning import Depth, Goal, depth_for
 from tests.helpers import random_batch, untrained
 
 
@@ -34,9 +39,18 @@ def test_removing_silent_channels_changes_nothing(name, levels):
         assert torch.allclose(old, new, rtol=1e-3, atol=0.02 * old.std().item())
 
 
-def test_the_asked_speedup_is_reached_with_aligned_widths():
-    checkpoint = untrained("ghost-small", (8, 16, 32))
-    assert 2 <= prune(checkpoint.model, [random_batch()], 2, checkpoint.blank_input()) < 2.3
+def pruner_for(checkpoint):
+    return Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
+
+
+def test_what_is_timed_is_what_is_then_cut_and_its_widths_are_aligned():
+    checkpoint = untrained("ghost-pico", (8, 16, 32))
+    graph, pruner, blank = to_onnx(checkpoint), pruner_for(checkpoint), checkpoint.blank_input()
+    cuts = len(pruner.flops) // 2
+    pruner.cut(cuts)
+    flops = count_flops(checkpoint.model, blank)[""]
+    assert pruner.flops[cuts] == pytest.approx(flops) and flops < 0.9 * pruner.flops[0]
+    assert count_gflops(with_kernels(graph, pruner.kernels[cuts]), blank.numpy(), "") == pytest.approx(flops / 2e9)
     norms = (layer for layer in checkpoint.model.modules() if isinstance(layer, nn.BatchNorm2d))
     assert all(norm.num_features % VECTOR == 0 for norm in norms)
 
@@ -44,21 +58,35 @@ def test_the_asked_speedup_is_reached_with_aligned_widths():
 def test_channels_that_do_not_matter_go_first():
     checkpoint = untrained("ghost-nano")
     norm = checkpoint.model.head.levels["8"].trunk[0].norm
-    norm.weight.data[::4] = 0
-    prune(checkpoint.model, [random_batch()], 1.01, checkpoint.blank_input())
-    assert norm.weight.tolist() == [1] * 48
+    width = norm.num_features
+    norm.weight.data[:VECTOR] = 0
+    pruner_for(checkpoint).cut(1)
+    assert norm.weight.tolist() == [1] * (width - VECTOR)
 
 
-def test_an_impossible_speedup_says_what_is_possible():
-    checkpoint = untrained("ghost-pico")
-    with pytest.raises(GateError, match="at most"):
-        prune(checkpoint.model, [random_batch()], 50, checkpoint.blank_input())
+def test_the_clock_decides_on_a_cpu_and_flops_elsewhere(monkeypatch):
+    checkpoint = untrained("ghost-nano")
+    pruner = pruner_for(checkpoint)
+    monkeypatch.setattr(pruning, "_clock", lambda *_: lambda cuts: 1 + cuts / 16)
+    assert depth_for(Goal(speedup=1.3), checkpoint, pruner) == Depth(cuts=5, speedup=1.3125, measure="onnxruntime")
+    cuts = depth_for(Goal(speedup=1.3, target="jetson"), checkpoint, pruner).cuts
+    assert pruner.flops[cuts] <= pruner.flops[0] / 1.3 < pruner.flops[cuts - 1]
+    with pytest.raises(GateError, match="at most in onnxruntime"):
+        depth_for(Goal(speedup=50), checkpoint, pruner)
+
+
+def test_a_resumed_job_keeps_the_widths_that_it_timed(boards, student, tmp_path, monkeypatch):
+    monkeypatch.setattr(pruning, "_clock", lambda *_: lambda cuts: 1 + cuts / 8)
+    first = workflows.prune(student, boards, speedup=1.1, out=tmp_path, steps=1)
+    (tmp_path / "manifest.json").unlink()
+    monkeypatch.setattr(pruning, "_clock", lambda *_: lambda cuts: 1 + cuts / 32)
+    assert workflows.prune(student, boards, speedup=1.1, out=tmp_path, steps=1)["params"] == first["params"]
 
 
 def test_a_twice_pruned_checkpoint_loads_in_a_new_process(boards, tmp_path):
     workflows.train(boards, model="ghost-nano", out=tmp_path / "whole", steps=1)
-    once = workflows.prune(tmp_path / "whole", boards, speedup=1.2, out=tmp_path / "once", steps=1)
-    twice = workflows.prune(tmp_path / "once", boards, speedup=1.2, out=tmp_path / "twice", steps=1)
+    once = workflows.prune(tmp_path / "whole", boards, speedup=1.2, target="gpu", out=tmp_path / "once", steps=1)
+    twice = workflows.prune(tmp_path / "once", boards, speedup=1.2, target="gpu", out=tmp_path / "twice", steps=1)
     script = (
         "import sys; from edgekit.checkpoint import Checkpoint, count_parameters;"
         "print(count_parameters(Checkpoint.load(sys.argv[1]).model))"

@@ -2,15 +2,17 @@ import pytest
 import torch
 
 from edgekit import EdgekitError
+from edgekit.distill.balance import Balance
 from edgekit.distill.objective import Distillation
 from edgekit.distill.pairing import on_levels
 from edgekit.distill.recipe import SHIPPED, find_recipe
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
 from edgekit.teachers import TEACHERS
+from edgekit.train.views import View
 from tests.helpers import random_batch, untrained
 
-EVERY_LOSS = ["fcd", "fdd", "cd", "score", "box"]
+EVERY_LOSS = ["fcd", "fdd", "cd", "mimic", "score", "box"]
 
 
 def distillation(student, teacher, losses):
@@ -40,6 +42,24 @@ def test_each_loss_can_be_chosen_alone_and_trains_only_the_student(loss):
 def test_pairs_with_different_levels(teacher, student):
     objective = distillation(untrained(student), untrained(teacher), EVERY_LOSS).train()
     assert all(term.isfinite() for term in objective(objective.prepare(random_batch())).values())
+
+
+def test_a_balanced_loss_pulls_by_its_weight_whatever_its_scale():
+    balance, features = Balance(3), torch.randn(50, requires_grad=True)
+    detection, terms = features.square().sum(), [1e4 * features.sum(), 1e-4 * features.abs().sum(), 0 * features.sum()]
+    factors = balance(detection, terms, [features])
+    pulls = [torch.autograd.grad(loss, features, retain_graph=True)[0].norm() for loss in (detection, *terms)]
+    assert (factors * torch.stack(pulls[1:]) / pulls[0]).tolist() == pytest.approx([1, 1, 0])
+
+
+def test_each_view_has_its_own_adapter_to_the_teachers_features():
+    objective = distillation(untrained("ghost-pico"), untrained("ghost-nano"), ["mimic"]).train()
+    batch, taught = objective.prepare(random_batch()), []
+    for view in (View(), View(flip_x=True)):
+        objective.zero_grad()
+        objective(batch.seen(view))["kd-mimic"].backward()
+        taught.append({name for name, adapter in objective.mimics.items() if adapter.weight.grad is not None})
+    assert all(taught) and taught[0].isdisjoint(taught[1])
 
 
 def test_feature_losses_need_a_stride_in_common():

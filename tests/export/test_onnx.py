@@ -6,6 +6,7 @@ import pytest
 
 import edgekit
 from edgekit import EdgekitError, GateError, workflows
+from edgekit.checkpoint import Checkpoint
 from edgekit.export import to_onnx
 from edgekit.export.graph import precision_of, shape_of
 from edgekit.runtime.ort import OrtRunner, onnxruntime
@@ -37,7 +38,7 @@ def test_onnxruntime_fuses_all_but_the_predictors(int8_onnx, tmp_path):
     options.optimized_model_filepath = str(tmp_path / "fused.onnx")
     onnxruntime.InferenceSession(int8_onnx, options)
     kinds = Counter(node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
-    assert (kinds["Conv"] + kinds["FusedConv"], kinds["QuantizeLinear"]) == (2, 0) and kinds["QLinearConv"] > 10
+    assert (kinds["Conv"] + kinds["FusedConv"], kinds["QuantizeLinear"]) == (1, 0) and kinds["QLinearConv"] > 10
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
@@ -58,14 +59,20 @@ def test_float16_keeps_boxes_exact_far_from_the_origin(float_onnx, tmp_path):
     assert np.abs(single - half).max() < 0.3
 
 
+def shifted(checkpoint, shift):
+    return Checkpoint(checkpoint.model, checkpoint.manifest.changed(label_shift=shift))
+
+
+def test_the_labels_shift_is_in_the_file(student):
+    pixels, checkpoint = np.zeros((1, 32, 32, 3), np.uint8), Checkpoint.load(student)
+    plain = shifted(checkpoint, (0, 0)).predictor().runner.run(pixels)[0]
+    moved = OrtRunner(to_onnx.to_onnx(shifted(checkpoint, (-0.5, 2))).SerializeToString(), "").run(pixels)[0]
+    assert np.allclose(moved - plain, [-0.5, 2, -0.5, 2], atol=1e-3)
+
+
 def test_a_wrong_export_is_not_written(student, tmp_path, monkeypatch):
-    right = to_onnx.Decoded
-
-    def wrong(model):
-        model.head.levels["8"].locate.bias.data += 0.1
-        return right(model)
-
-    monkeypatch.setattr(to_onnx, "Decoded", wrong)
+    right = to_onnx.to_onnx
+    monkeypatch.setattr(to_onnx, "to_onnx", lambda checkpoint: right(shifted(checkpoint, (2, 2))))
     with pytest.raises(GateError, match="differs from its source"):
         workflows.export(student, out=tmp_path / "model.onnx")
     assert not list(tmp_path.iterdir())

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -10,9 +12,10 @@ from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
 from edgekit.train.crops import Canvas, Crops, ImageCache, lie_one_way
+from edgekit.train.cutting import Framing, cut
 from edgekit.train.feed import POOL, Feed
-from edgekit.train.mining import FalseAlarms
 from edgekit.train.objective import Objective
+from edgekit.train.survey import PRIOR_BOXES, Survey
 from edgekit.train.views import View, allowed_views
 from tests.helpers import save_image, untrained
 
@@ -126,21 +129,52 @@ def test_a_teachers_boxes_turn_with_the_image(view):
 def test_false_alarms_are_found_and_then_cropped(crops_of):
     crops, model = crops_of(), untrained("ghost-pico").model
     model.decode = lambda _: (torch.tensor([[DEFECT, LOOKALIKE]]).float(), torch.tensor([[[0, 0.9], [0.8, 0]]]))
-    alarms = FalseAlarms(crops)
-    alarms.search(model, pixels=1)
-    assert alarms.spots[0, :2].tolist() == [pytest.approx([*LOOKALIKE, 0.8]), [0] * 5]
+    survey = Survey(crops)
+    survey.search(model, pixels=1)
+    assert survey.spots[0, :2].tolist() == [pytest.approx([*LOOKALIKE, 0.8]), [0] * 5]
 
     def showing_it(spots):
         return sum(((crop > 60) & (crop < 190)).any() for n in range(4) for crop in crops(n, spots).pixels)
 
-    assert showing_it(alarms.spots.numpy()) > 4 * showing_it(np.zeros((1, 1, 5)))
+    assert showing_it(survey.spots.numpy()) > 4 * showing_it(np.zeros((1, 1, 5)))
+
+
+@pytest.mark.parametrize(
+    ("symmetry", "shift"), [({}, (-2, 1)), ({"turn": False}, (-2, 0)), ({"turn": False, "mirror": False}, (0, 0))]
+)
+def test_the_labels_shift_is_measured_along_the_axes_that_views_reverse(crops_of, symmetry, shift):
+    survey, model = Survey(crops_of(**symmetry)), untrained("ghost-pico").model
+    found = torch.tensor([[DEFECT, LOOKALIKE]]) + torch.tensor([2.0, -1, 2, -1])
+    model.decode = lambda _: (found, torch.tensor([[[0, 0.9], [0.8, 0]]]))
+    for _ in range(PRIOR_BOXES):
+        survey.search(model, pixels=1)
+    assert survey.shift == (shift[0] / 2, shift[1] / 2)  # Half way from where it started.
+
+
+def test_a_shift_is_taken_off_the_labels_before_they_are_zoomed(crops_of):
+    (true,) = crops_of().samples
+    shifted, image = replace(true, boxes=true.boxes + np.array([-3, 2, -3, 2])), np.zeros((400, 500, 1), np.uint8)
+    right, moved_back = (
+        cut(np.random.default_rng(0), image, (sample, true.boxes[0]), 128, 0, Framing(shift=shift)).boxes
+        for sample, shift in ((true, (0, 0)), (shifted, (-3, 2)))
+    )
+    assert right[0].any() and torch.allclose(moved_back, right)
+
+
+def test_zoom_fades_out_as_the_budget_runs_down(crops_of):
+    def widths(used):
+        feed = Feed(crops_of(), Objective(untrained("ghost-pico").model), uses=1)
+        boxes, labels, _ = feed(POOL, used).targets
+        return (boxes[..., 2:] - boxes[..., :2]).amax(dim=2)[labels == 1]
+
+    assert widths(0.3).max() > 44 and widths(0.99).max() == pytest.approx(40, abs=0.5)
 
 
 def test_a_batch_is_prepared_once_and_reused_in_new_views(crops_of):
     objective, prepared = Objective(untrained("ghost-pico").model), []
     objective.prepare = lambda batch: prepared.append(batch) or batch
     feed = Feed(crops_of(), objective, uses=2)
-    first, second, third = (feed(step) for step in (0, POOL, 2 * POOL))
+    first, second, third = (feed(step, 0) for step in (0, POOL, 2 * POOL))
     assert len(prepared) == 2
     assert torch.equal(second.pixels, first.seen(View(flip_y=True)).pixels)
     assert torch.equal(third.pixels, prepared[1].pixels)

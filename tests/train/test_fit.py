@@ -19,9 +19,9 @@ def test_a_resumed_run_gives_the_same_weights(tmp_path, boards, student, monkeyp
     monkeypatch.setattr(feed, "POOL", 1)
     monkeypatch.setattr(fit, "SAVE_EVERY_SECONDS", 0)
     monkeypatch.setattr(fit, "bfloat16_pays", lambda _: bfloat16)
-    monkeypatch.setattr("edgekit.train.mining.MIN_SCORE", 0.005)
+    monkeypatch.setattr("edgekit.train.survey.MIN_SCORE", 0.005)
     recipe = tmp_path / "recipe.yaml"
-    recipe.write_text("{losses: [fcd, score], weights: {fcd: 1, score: 1}, reuse: 2}")
+    recipe.write_text("{losses: [mimic, score], weights: {mimic: 1, score: 1}, balance: true, reuse: 2}")
 
     def distill(name):
         workflows.distill(boards, teacher=student, student="ghost-pico", recipe=recipe, out=tmp_path / name, steps=6)
@@ -30,11 +30,11 @@ def test_a_resumed_run_gives_the_same_weights(tmp_path, boards, student, monkeyp
     unbroken = distill("unbroken")
     whole_feed, steps = feed.Feed.forward, []
 
-    def interrupted_once(self, step):
+    def interrupted_once(self, step, used):
         steps.append(step)
         if steps == [0, 1, 2, 3]:
             raise KeyboardInterrupt
-        return whole_feed(self, step)
+        return whole_feed(self, step, used)
 
     monkeypatch.setattr(feed.Feed, "forward", interrupted_once)
     with pytest.raises(KeyboardInterrupt):

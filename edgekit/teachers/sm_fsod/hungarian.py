@@ -5,7 +5,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
 from edgekit.nn.assign import IGNORE, Targets
-from edgekit.nn.losses import BOX_WEIGHT, Losses, quality_focal
+from edgekit.nn.losses import BOX_WEIGHT, Losses, quality_focal, total
 from edgekit.nn.overlap import centres, giou, iou, sides
 from edgekit.teachers.sm_fsod.decoder import Answer
 
@@ -54,4 +54,4 @@ def denoising_loss(answer: Answer, targets: Targets) -> Tensor:
     """For queries that are whole copies of `targets`, one after the other."""
     own = torch.arange(targets.labels.shape[1], device=targets.labels.device).where(targets.labels != IGNORE, NOBODY)
     owners = own.repeat(1, answer.boxes.shape[1] // max(own.shape[1], 1))
-    return torch.stack(list(set_loss(answer, targets, owners, owners != NOBODY).values())).sum()
+    return total(set_loss(answer, targets, owners, owners != NOBODY))
