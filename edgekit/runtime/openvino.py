@@ -1,6 +1,7 @@
 """The OpenVINO back end, on the CPU."""
 
 import os
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 import openvino
 
 METADATA = ["framework", ONNX_KEY]
+FIXED_SHAPES = 4  # A graph compiled for one shape runs a fifth faster, but compiling takes as long as 50 images.
 
 
 class OpenVinoRunner:
@@ -25,30 +27,40 @@ class OpenVinoRunner:
 
     def __init__(self, model: bytes, source: object, threads: int | None = None, *, exact: bool = True) -> None:
         # Pinned, every model with one thread would take the same core.
-        settings: dict[str, object] = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
-        settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
-        self.source, core = source, openvino.Core()
+        self._settings: dict[str, object] = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+        self._settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+        self.source, self._core = source, openvino.Core()
+        self._compiled: dict[tuple[int, ...] | None, Any] = {}
         try:
-            graph = core.read_model(model)
-            self._compiled = core.compile_model(graph, "CPU", settings)
+            self._graph = self._core.read_model(model)
         except RuntimeError as error:
             raise EdgekitError(f"{source} is not a usable ONNX model: {_cause(error)}") from error
-        self._manifest = graph.get_rt_info(METADATA).astype(str) if graph.has_rt_info(METADATA) else None
 
     @property
     def manifest(self) -> Manifest:
-        return Manifest.of_onnx(self._manifest, self.source)
+        text = self._graph.get_rt_info(METADATA).astype(str) if self._graph.has_rt_info(METADATA) else None
+        return Manifest.of_onnx(text, self.source)
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         try:
             # A request for each call, since threads cannot share one.
-            outputs = self._compiled.create_infer_request().infer(pixels, share_inputs=True, share_outputs=True)
+            request = self._compiled_for(pixels.shape).create_infer_request()
+            outputs = request.infer(pixels, share_inputs=True, share_outputs=True)
         except RuntimeError as error:
             raise EdgekitError(f"{self.source} failed on an input of shape {pixels.shape}: {_cause(error)}") from error
         return list(outputs.values())
 
     def close(self) -> None:
-        self._compiled = None
+        self._compiled.clear()
+
+    def _compiled_for(self, shape: tuple[int, ...]) -> Any:
+        fixed = shape if shape in self._compiled or len(self._compiled) < FIXED_SHAPES else None
+        if fixed not in self._compiled:
+            graph = self._graph.clone()
+            if fixed:
+                graph.reshape(list(fixed))
+            self._compiled[fixed] = self._core.compile_model(graph, "CPU", self._settings)
+        return self._compiled[fixed]
 
 
 def _cause(error: RuntimeError) -> str:

@@ -8,6 +8,7 @@ import pytest
 
 import edgekit
 from edgekit import workflows
+from edgekit.runtime.openvino import FIXED_SHAPES
 from tests.helpers import foreign_model, saved
 
 
@@ -16,6 +17,13 @@ def test_boxes_are_float32_exact_far_from_the_origin(float_onnx):
     ours, theirs = (edgekit.load(float_onnx, runtime=name).runner.run(wide) for name in ("openvino", "onnxruntime"))
     for one, other in zip(ours, theirs, strict=True):
         assert np.allclose(one, other, atol=0.01)
+
+
+def test_more_sizes_than_it_compiles_for(float_onnx):
+    ours, theirs = (edgekit.load(float_onnx, runtime=name).runner for name in ("openvino", "onnxruntime"))
+    for columns in (*range(1, FIXED_SHAPES + 3), 1):
+        pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 32 * columns, 3), np.uint8)
+        assert np.allclose(ours.run(pixels)[0], theirs.run(pixels)[0], atol=0.01)
 
 
 def test_an_int8_file_keeps_its_accuracy(cli, int8_onnx, boards):
