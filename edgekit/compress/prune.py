@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,59 +15,73 @@ from edgekit.train.objective import Objective
 from edgekit.train.views import Batch
 
 VECTOR = 16  # Kernels work on this many channels at once, so removing fewer gains nothing.
+NEAR = 0.04  # The share by which a speed-up may miss.
 
 
 Kernels = dict[str, tuple[int, int]]  # The first two axes of each convolution's weights, by the layer's name.
 
 
+class Plan(NamedTuple):
+    removed: dict[Group, int]
+    kernels: Kernels
+    flops: float
+
+
 class Pruner:
-    """Ranks every cut that can be made in a model. `kernels[n]` and `flops[n]` are the model's after the first n."""
+    """Plans cuts in a model without touching it, and makes those of one plan."""
 
     def __init__(self, model: Detector, batches: Iterable[Batch], pixels: Tensor) -> None:
         self._model, self._pixels = model, pixels
         self._ranked = {g: s.sort() for g, s in importance(model, find_groups(model, pixels), batches).items()}
         self._names = {layer: name for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d)}
-        self.kernels: list[Kernels] = [{name: (len(c.weight), c.weight.shape[1]) for c, name in self._names.items()}]
+        kernels = {name: (len(layer.weight), layer.weight.shape[1]) for layer, name in self._names.items()}
         flops = count_flops(model, pixels)
-        self._flops_per_pair = {name: flops[name] / math.prod(kernel) for name, kernel in self.kernels[0].items()}
-        self._removed = [dict.fromkeys(self._ranked, 0)]
-        while cuttable := [group for group in self._ranked if self._left(group) > VECTOR]:
-            group = min(cuttable, key=self._harm_per_flop)
-            self.kernels.append(self.kernels[-1] | self._after_cut(group))
-            self._removed.append(self._removed[-1] | {group: self._removed[-1][group] + self._next_cut(group)})
-        self.flops = [self._flops(kernels) for kernels in self.kernels]
+        self._flops_per_pair = {name: flops[name] / math.prod(kernel) for name, kernel in kernels.items()}
+        self.whole = Plan(dict.fromkeys(self._ranked, 0), kernels, flops[""])
 
-    def cut(self, cuts: int) -> None:
-        """Make the first so many cuts, in place."""
-        for group, count in self._removed[cuts].items():
+    def plan(self, factor: float) -> Plan:
+        """Return the least harmful cuts that divide the FLOPs by about `factor`, or else all that can be made."""
+        plan, wanted = self.whole, self.whole.flops / factor
+        low, high = wanted / (1 + NEAR), min(wanted * (1 + NEAR), self.whole.flops - 1)  # Cut something.
+        while plan.flops > high and (steps := self._cuts(plan)):
+            # In a small model one cut can be a fifth of the whole, so the best may go too far.
+            fitting = {group: step for group, step in steps.items() if step.flops >= low}
+            plan = steps[min(fitting or steps, key=lambda group: self._harm_per_flop(group, plan, steps[group]))]
+        # If it had to, smaller cuts that came before can be taken back.
+        while plan.flops < low and (steps := {g: s for g, s in self._undoings(plan).items() if s.flops <= high}):
+            plan = steps[max(steps, key=lambda group: self._harm_per_flop(group, steps[group], plan))]
+        return plan
+
+    def cut(self, plan: Plan) -> None:
+        for group, count in plan.removed.items():
             if count:
                 remove_channels(self._model, self._pixels, group, self._ranked[group].indices[:count].tolist())
 
-    def _left(self, group: Group) -> int:
-        return len(self._ranked[group].values) - self._removed[-1][group]
+    def _cuts(self, plan: Plan) -> dict[Group, Plan]:
+        left = {group: len(self._ranked[group].values) - count for group, count in plan.removed.items()}
+        return {g: self._changed(plan, g, width % VECTOR or VECTOR) for g, width in left.items() if width > VECTOR}
 
-    def _next_cut(self, group: Group) -> int:
-        return self._left(group) % VECTOR or VECTOR
+    def _undoings(self, plan: Plan) -> dict[Group, Plan]:
+        return {
+            group: self._changed(plan, group, -min(count, VECTOR)) for group, count in plan.removed.items() if count
+        }
 
-    def _after_cut(self, group: Group) -> Kernels:
-        """Return the kernels that the group's next cut changes."""
-        count, changed = self._next_cut(group), {}
+    def _changed(self, plan: Plan, group: Group, count: int) -> Plan:
+        """Return the plan with `count` more of the group's channels removed."""
+        kernels, flops = plan.kernels.copy(), plan.flops
         for layer in group.writers | group.readers:
-            outputs, inputs = self.kernels[-1][self._names[layer]]
-            outputs, inputs = (
+            name = self._names[layer]
+            outputs, inputs = kernels[name]
+            kernels[name] = (
                 outputs - count * group.writers.get(layer, 0),
                 inputs - count * group.readers.get(layer, 0),
             )
-            changed[self._names[layer]] = (outputs, inputs)
-        return changed
+            flops -= self._flops_per_pair[name] * (outputs * inputs - math.prod(kernels[name]))
+        return Plan(plan.removed | {group: plan.removed[group] + count}, kernels, flops)
 
-    def _harm_per_flop(self, group: Group) -> float:
-        harm = self._ranked[group].values[self._removed[-1][group] :][: self._next_cut(group)].sum().item()
-        after = self._after_cut(group)
-        return harm / (self._flops({name: self.kernels[-1][name] for name in after}) - self._flops(after))
-
-    def _flops(self, kernels: Kernels) -> float:
-        return sum(self._flops_per_pair[name] * math.prod(kernel) for name, kernel in kernels.items())
+    def _harm_per_flop(self, group: Group, before: Plan, after: Plan) -> float:
+        harm = self._ranked[group].values[before.removed[group] : after.removed[group]].sum().item()
+        return harm / (before.flops - after.flops)
 
 
 def importance(model: Detector, groups: list[Group], batches: Iterable[Batch]) -> dict[Group, Tensor]:

@@ -13,7 +13,7 @@ from edgekit.nn.losses import total
 from edgekit.train.objective import Objective
 from edgekit.train.views import Batch
 
-TOLERANCE = 0.03  # The share by which rounding may raise the loss.
+TOLERANCE = 0.01  # The share by which rounding may raise the loss.
 MOST_IN_FLOAT = 0.25  # Of the layers. With more, the model would be no faster than in float.
 
 

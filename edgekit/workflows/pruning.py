@@ -1,8 +1,6 @@
 """How far to prune for a speed-up."""
 
-from bisect import bisect_left
 from collections.abc import Callable
-from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -11,14 +9,15 @@ from pydantic import Field
 from edgekit.bench.subjects import Timed, bare
 from edgekit.bench.timing import interleaved
 from edgekit.checkpoint import Checkpoint
-from edgekit.compress.prune import Pruner
+from edgekit.compress.prune import NEAR, Plan, Pruner
 from edgekit.core.errors import GateError
 from edgekit.core.images import round_up
 from edgekit.core.manifest import Record
 from edgekit.export.to_onnx import to_onnx, with_kernels
 from edgekit.loading import onnx_runner
 
-TIMING_SECONDS = 0.4  # Of each model, in each of about six comparisons.
+TIMING_SECONDS = 0.4  # Of each model, in each try.
+TRIES, EVERYTHING = 6, 1e6
 LARGEST_SIDE = 640  # Latency follows the area, so larger images would give the same ratio, more slowly.
 
 Target = Literal["cpu", "gpu", "jetson"]
@@ -33,38 +32,49 @@ class Goal(Record):
 
 
 class Depth(Record):
-    cuts: int
+    factor: float  # To plan with.
     speedup: float
     measure: str  # A runtime, or "FLOPs".
 
 
 def depth_for(goal: Goal, checkpoint: Checkpoint, pruner: Pruner) -> Depth:
-    """Return the fewest cuts that reach the goal."""
-    timed, most = goal.target == "cpu", len(pruner.flops) - 1
+    """Return the pruning that comes nearest to the goal without falling far short."""
+    timed, factor = goal.target == "cpu", goal.speedup
     measure = goal.runtime if timed else "FLOPs"
-    speedup = cache(_clock(checkpoint, pruner, measure) if timed else lambda cuts: pruner.flops[0] / pruner.flops[cuts])
-    if not most or speedup(most) < goal.speedup:
+    speedup_of = _clock(checkpoint, pruner, measure) if timed else lambda plan: pruner.whole.flops / plan.flops
+    enough: list[Depth] = []
+    best = 1.0
+    for left in reversed(range(TRIES)):
+        if not left and not enough:
+            factor = EVERYTHING
+        speedup = speedup_of(pruner.plan(factor))
+        best, miss = max(best, speedup), speedup / goal.speedup - 1
+        if miss >= -NEAR:
+            enough.append(Depth(factor=factor, speedup=speedup, measure=measure))
+        if abs(miss) <= NEAR:
+            break
+        factor /= 1 + miss
+    if not enough:
         raise GateError(
-            f"this model can be pruned {speedup(most):.2f}× at most in {measure}, not {goal.speedup:g}×; "
+            f"this model can be pruned {best:.2f}× at most in {measure}, not {goal.speedup:g}×; "
             "ask for less or start from a smaller student"
         )
-    cuts = bisect_left(range(most), goal.speedup, lo=1, key=speedup)
-    return Depth(cuts=cuts, speedup=speedup(cuts), measure=measure)
+    return min(enough, key=lambda depth: depth.speedup)
 
 
-def _clock(checkpoint: Checkpoint, pruner: Pruner, runtime: str) -> Callable[[int], float]:
-    """Return a function that times the exported network after so many cuts beside the whole one, on one thread."""
+def _clock(checkpoint: Checkpoint, pruner: Pruner, runtime: str) -> Callable[[Plan], float]:
+    """Return a function that times the exported network after a plan's cuts beside the whole one, on one thread."""
     graph, wanted = to_onnx(checkpoint), checkpoint.manifest.preprocessing
     width, height = (round_up(min(side, LARGEST_SIDE), wanted.multiple) for side in wanted.usual_size)
     pixels = np.zeros((1, height, width, wanted.planes), np.uint8)
 
-    def after(cuts: int) -> Timed:
-        content = with_kernels(graph, pruner.kernels[cuts]).SerializeToString()
+    def after(plan: Plan) -> Timed:
+        content = with_kernels(graph, plan.kernels).SerializeToString()
         return bare(onnx_runner(runtime)(content, "the pruned model", 1), pixels)
 
-    def speedup(cuts: int) -> float:
-        before, pruned = interleaved([whole, after(cuts)], TIMING_SECONDS)
+    def speedup(plan: Plan) -> float:
+        before, pruned = interleaved([whole, after(plan)], TIMING_SECONDS)
         return before.p50_ms / pruned.p50_ms
 
-    whole = after(0)
+    whole = after(pruner.whole)
     return speedup

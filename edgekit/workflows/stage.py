@@ -73,16 +73,15 @@ class Stage:
             write_json(file, depth_for(goal, start, pruner).model_dump())
         with reading(file):
             depth = Depth.model_validate_json(read_text(file))
-        pruner.cut(depth.cuts)
+        plan = pruner.plan(depth.factor)
+        pruner.cut(plan)
         built = widths_of(start.spec.build(start.manifest.preprocessing.planes, len(start.manifest.classes)))
         widths = {name: pair for name, pair in widths_of(model).items() if pair != built[name]}
         architecture = start.manifest.architecture.model_copy(update={"widths": widths})
         pruned = Checkpoint(model, start.manifest.changed(architecture=architecture))
         details = self._fit(pruned, teacher, recipe_for(teacher, pruned).for_fine_tuning(), rate=RATE_AFTER_PRUNING)
         reached = {"speedup": depth.speedup, "measure": depth.measure}
-        return self._save(
-            pruned, "prune", reached | {"flops_speedup": pruner.flops[0] / pruner.flops[depth.cuts]} | details
-        )
+        return self._save(pruned, "prune", reached | {"flops_speedup": pruner.whole.flops / plan.flops} | details)
 
     def quantize(self, start: Checkpoint, teacher: Checkpoint | None) -> Checkpoint:
         """Calibrate and, if there is a teacher, go on to train with the rounding in place."""

@@ -13,7 +13,7 @@ from edgekit.export.to_onnx import to_onnx, with_kernels
 from edgekit.nn.detector import Decoded, count_parameters
 from edgekit.nn.flops import count_flops
 from edgekit.workflows import pruning
-from edgekit.workflows.pruning import Depth, Goal, depth_for
+from edgekit.workflows.pruning import Goal, depth_for
 from tests.helpers import random_batch, untrained
 
 
@@ -44,13 +44,13 @@ def pruner_for(checkpoint):
 
 
 def test_what_is_timed_is_what_is_then_cut_and_its_widths_are_aligned():
-    checkpoint = untrained("ghost-pico", (8, 16, 32))
+    checkpoint = untrained("ghost-nano", (8, 16))
     graph, pruner, blank = to_onnx(checkpoint), pruner_for(checkpoint), checkpoint.blank_input()
-    cuts = len(pruner.flops) // 2
-    pruner.cut(cuts)
+    plan = pruner.plan(1.5)
+    pruner.cut(plan)
     flops = count_flops(checkpoint.model, blank)[""]
-    assert pruner.flops[cuts] == pytest.approx(flops) and flops < 0.9 * pruner.flops[0]
-    assert count_gflops(with_kernels(graph, pruner.kernels[cuts]), blank.numpy(), "") == pytest.approx(flops / 2e9)
+    assert plan.flops == pytest.approx(flops) == pytest.approx(pruner.whole.flops / 1.5, rel=0.1)
+    assert count_gflops(with_kernels(graph, plan.kernels), blank.numpy(), "") == pytest.approx(flops / 2e9)
     norms = (layer for layer in checkpoint.model.modules() if isinstance(layer, nn.BatchNorm2d))
     assert all(norm.num_features % VECTOR == 0 for norm in norms)
 
@@ -60,26 +60,33 @@ def test_channels_that_do_not_matter_go_first():
     norm = checkpoint.model.head.levels["8"].trunk[0].norm
     width = norm.num_features
     norm.weight.data[:VECTOR] = 0
-    pruner_for(checkpoint).cut(1)
+    pruner = pruner_for(checkpoint)
+    pruner.cut(pruner.plan(1.08))
     assert norm.weight.tolist() == [1] * (width - VECTOR)
+
+
+def clock_gaining(share):
+    """Return a clock on which latency falls by that share of what FLOPs do."""
+    return lambda _, pruner, __: lambda plan: 1 + share * (pruner.whole.flops / plan.flops - 1)
 
 
 def test_the_clock_decides_on_a_cpu_and_flops_elsewhere(monkeypatch):
     checkpoint = untrained("ghost-nano")
     pruner = pruner_for(checkpoint)
-    monkeypatch.setattr(pruning, "_clock", lambda *_: lambda cuts: 1 + cuts / 16)
-    assert depth_for(Goal(speedup=1.3), checkpoint, pruner) == Depth(cuts=5, speedup=1.3125, measure="onnxruntime")
-    cuts = depth_for(Goal(speedup=1.3, target="jetson"), checkpoint, pruner).cuts
-    assert pruner.flops[cuts] <= pruner.flops[0] / 1.3 < pruner.flops[cuts - 1]
+    monkeypatch.setattr(pruning, "_clock", clock_gaining(0.5))
+    for target, fewer_flops in (("cpu", 1.8), ("jetson", 1.4)):
+        depth = depth_for(Goal(speedup=1.4, target=target), checkpoint, pruner)
+        assert depth.speedup == pytest.approx(1.4, rel=0.1)
+        assert pruner.whole.flops / pruner.plan(depth.factor).flops == pytest.approx(fewer_flops, rel=0.1)
     with pytest.raises(GateError, match="at most in onnxruntime"):
         depth_for(Goal(speedup=50), checkpoint, pruner)
 
 
 def test_a_resumed_job_keeps_the_widths_that_it_timed(boards, student, tmp_path, monkeypatch):
-    monkeypatch.setattr(pruning, "_clock", lambda *_: lambda cuts: 1 + cuts / 8)
+    monkeypatch.setattr(pruning, "_clock", clock_gaining(1))
     first = workflows.prune(student, boards, speedup=1.1, out=tmp_path, steps=1)
     (tmp_path / "manifest.json").unlink()
-    monkeypatch.setattr(pruning, "_clock", lambda *_: lambda cuts: 1 + cuts / 32)
+    monkeypatch.setattr(pruning, "_clock", clock_gaining(0.2))
     assert workflows.prune(student, boards, speedup=1.1, out=tmp_path, steps=1)["params"] == first["params"]
 
 
