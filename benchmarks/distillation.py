@@ -1,40 +1,55 @@
-"""Compare a student trained alone with the same student distilled by the default recipe, step for step.
+"""Compare a student trained alone with the same student distilled, over several seeds. The same command resumes.
 
-    python benchmarks/distillation.py DEEPPCB --out runs/distillation
+    python benchmarks/distillation.py DATA TEACHER --variants alone,default,fcd+fdd+cd
 
-It scores on DeepPCB's board groups 44000 and 92000, held out of training. The test split is not read.
+A variant is `alone`, `default`, or losses joined by `+`. Exported files are scored on test, or else on validation.
 """
 
+from itertools import product
 from pathlib import Path
+from statistics import fmean
+from typing import Any
 
 import typer
-from splits import deeppcb_dev
 
 from edgekit import workflows
 from edgekit.cli.common import table
 
+ABLATION = "alone,fcd,fdd,cd,fcd+fdd+cd,score+box,default"
+
+
+def one_student(data: Path, teacher: Path, student: str, variant: str, out: Path, **options: Any) -> dict[str, Any]:
+    if variant == "alone":
+        done = workflows.train(data, model=student, out=out, **options)
+    else:
+        losses = None if variant == "default" else variant.split("+")
+        done = workflows.distill(data, teacher=teacher, student=student, losses=losses, out=out, **options)
+    if not (file := out / "model.onnx").exists():
+        workflows.export(out, out=file)
+    return done | workflows.evaluate(file, data)
+
 
 def main(
-    deeppcb: Path,
+    data: Path,
+    teacher: Path,
     out: Path = Path("runs/distillation"),
+    variants: str = ABLATION,
     student: str = "ghost-pico",
     steps: int = 3000,
-    teacher_steps: int = 800,
-    seeds: int = 2,
+    minutes: float | None = None,
+    seeds: int = 3,
 ) -> None:
-    data, teacher = deeppcb_dev(deeppcb), out / "teacher"
-    results = {"teacher": workflows.train(data, model="effnetv2-fpn-s", out=teacher, steps=teacher_steps)}
-    for seed in range(seeds):
-        alone, distilled = out / f"alone-{seed}", out / f"distilled-{seed}"
-        results[alone.name] = workflows.train(data, model=student, out=alone, steps=steps, seed=seed)
-        results[distilled.name] = workflows.distill(
-            data, teacher=teacher, student=student, out=distilled, steps=steps, seed=seed
-        )
-    lines = [
-        [name, done["validation"]["ap50"], done["validation"]["ap"], done["steps"], round(done["seconds"])]
-        for name, done in results.items()
-    ]
-    print(*table([["", "AP50", "AP", "steps", "seconds"], *lines]), sep="\n")
+    """With `--minutes`, every student gets the same time and not the same steps."""
+    budget = {"minutes": minutes} if minutes else {"steps": steps}
+    results: dict[str, list[dict[str, Any]]] = {variant: [] for variant in variants.split(",")}
+    for seed, variant in product(range(seeds), results):
+        folder = out / f"{variant}-{seed}"
+        results[variant].append(one_student(data, teacher, student, variant, folder, seed=seed, **budget))
+    lines: list[list[object]] = [["", "AP50", "AP", "lowest", "highest", "steps", "seconds"]]
+    for variant, runs in results.items():
+        ap50, ap, *costs = ([run[key] for run in runs] for key in ("ap50", "ap", "steps", "seconds"))
+        lines.append([variant, fmean(ap50), fmean(ap), min(ap), max(ap), *(round(fmean(cost)) for cost in costs)])
+    print(*table(lines), sep="\n")
 
 
 if __name__ == "__main__":
