@@ -13,6 +13,7 @@ class Spec(Record):
     """A row of data that a manifest can hold. Each model family has one subclass."""
 
     family: ClassVar[str]
+    fades_zoom: ClassVar[bool] = True
     backbone_rate: ClassVar[float] = 1.0  # The backbone's share of the learning rate.
     parts: ClassVar[tuple[str, ...]] = ()  # Those that can be switched off, by a subclass's `without` field.
 

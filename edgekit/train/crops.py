@@ -99,7 +99,6 @@ class Crops:
         upright = [view for view in self._every_view if not view.swap]
         self.views = upright if lie_one_way(samples) else self._every_view
         self.seed = seed
-        self.new = new
         self.device = device
         self.side = crop_side(samples, canvas)
         self.mask_side = canvas.mask_side

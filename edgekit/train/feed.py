@@ -25,12 +25,14 @@ class Feed(nn.Module):
     searched: Tensor  # The pool that the last search was for.
     zoom: Tensor
 
-    def __init__(self, crops: Crops, objective: Objective, uses: int, shift: Shift = NO_SHIFT) -> None:
+    def __init__(
+        self, crops: Crops, objective: Objective, uses: int, shift: Shift = NO_SHIFT, fade: bool = True
+    ) -> None:
         super().__init__()
         self.survey = Survey(crops, shift)
         self.register_buffer("searched", torch.tensor(0))
         self.register_buffer("zoom", torch.tensor(1.0))
-        self._crops, self._uses = crops, uses
+        self._crops, self._uses, self._fade = crops, uses, fade
         self._pool: dict[int, Batch] = {}
         # Functions, so that the model does not become a submodule and get saved twice.
         self._prepare: Callable[[Batch], Batch] = objective.prepare
@@ -45,7 +47,7 @@ class Feed(nn.Module):
             self._pool.clear()
             self._search()
             self.searched.fill_(pool)
-            if not self._crops.new:  # A few boxes need all the variety that they can get.
+            if self._fade:
                 self.zoom.fill_(min(1, (1 - used) / ZOOM_FADE))
         if slot not in self._pool:
             framing = Framing(self.zoom.item(), self.survey.shift)

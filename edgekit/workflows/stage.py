@@ -130,9 +130,8 @@ class Stage:
             if teacher.manifest.few_shot:
                 details["few_shot"] = teacher.manifest.few_shot
         known = teacher if teacher and not learner.manifest.lineage else learner
-        feed = Feed(
-            crops, objective, recipe.reuse if recipe else REUSE if learner.is_student else 1, known.manifest.label_shift
-        )
+        uses = recipe.reuse if recipe else REUSE if learner.is_student else 1
+        feed = Feed(crops, objective, uses, known.manifest.label_shift, learner.spec.fades_zoom)
         progress = fit(
             objective,
             feed,

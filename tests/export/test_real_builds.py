@@ -8,7 +8,7 @@ from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.compress.calibrate import calibrate
 from edgekit.compress.int8 import add_quantizers
-from edgekit.compress.prune import prune
+from edgekit.compress.prune import Pruner
 from edgekit.export.to_onnx import to_onnx
 from edgekit.runtime.engine_file import read_engine
 from edgekit.students import STUDENTS
@@ -28,7 +28,8 @@ def built(model, folder, **options):
 def test_every_student_builds_in_every_precision(tmp_path, name, pruned):
     checkpoint = untrained(name, levels=(8, 16, 32) if name == "ghost-nano" else (8,))
     if pruned:
-        prune(checkpoint.model, [random_batch()], 1.3, checkpoint.blank_input())
+        pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
+        pruner.cut(pruner.plan(1.3))
     single = saved(to_onnx(checkpoint), tmp_path / "float.onnx")
     add_quantizers(checkpoint.model)
     calibrate(checkpoint.model, [random_batch().pixels])

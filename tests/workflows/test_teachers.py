@@ -70,10 +70,10 @@ def test_a_teacher_with_two_learning_rates_resumes_exactly(shapes, tmp_path, mon
         workflows.train(shapes, model="swin-cascade-s", out=tmp_path / name, steps=4, pretrained=False)
         return (tmp_path / name / "weights.safetensors").read_bytes()
 
-    def interrupted(self, step, whole=feed.Feed.forward):
+    def interrupted(self, step, used, whole=feed.Feed.forward):
         if step == 2:
             raise KeyboardInterrupt
-        return whole(self, step)
+        return whole(self, step, used)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(fit, "SAVE_EVERY_SECONDS", 0)

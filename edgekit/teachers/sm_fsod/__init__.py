@@ -22,6 +22,7 @@ from edgekit.teachers.sm_fsod.prototypes import DPGT, MOMP, Supports
 
 class SMFSOD(Spec):
     family: ClassVar[str] = "sm-fsod"
+    fades_zoom: ClassVar[bool] = False  # Classes gained from a few boxes need all the variety that there is.
     parts: ClassVar[tuple[str, ...]] = ("momp", "dpgt")
 
     without: tuple[str, ...] = ()
