@@ -18,12 +18,14 @@ from edgekit.cli.common import table
 ABLATION = "alone,fcd,fdd,cd,fcd+fdd+cd,score+box,default"
 
 
-def one_student(data: Path, teacher: Path, student: str, variant: str, out: Path, **options: Any) -> dict[str, Any]:
+def one_student(
+    data: Path, teacher: Path, unlabelled: list[Path], student: str, variant: str, out: Path, **options: Any
+) -> dict[str, Any]:
     if variant == "alone":
         done = workflows.train(data, model=student, out=out, **options)
     else:
-        losses = None if variant == "default" else variant.split("+")
-        done = workflows.distill(data, teacher=teacher, student=student, losses=losses, out=out, **options)
+        options |= {"losses": None if variant == "default" else variant.split("+"), "unlabelled": unlabelled}
+        done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     if not (file := out / "model.onnx").exists():
         workflows.export(out, out=file)
     return done | workflows.evaluate(file, data)
@@ -38,13 +40,16 @@ def main(
     steps: int = 3000,
     minutes: float | None = None,
     seeds: int = 3,
+    unlabelled: list[Path] | None = None,
 ) -> None:
     """With `--minutes`, every student gets the same time and not the same steps."""
     budget = {"minutes": minutes} if minutes else {"steps": steps}
     results: dict[str, list[dict[str, Any]]] = {variant: [] for variant in variants.split(",")}
     for seed, variant in product(range(seeds), results):
         folder = out / f"{variant}-{seed}"
-        results[variant].append(one_student(data, teacher, student, variant, folder, seed=seed, **budget))
+        results[variant].append(
+            one_student(data, teacher, unlabelled or [], student, variant, folder, seed=seed, **budget)
+        )
     lines: list[list[object]] = [["", "AP50", "AP", "lowest", "highest", "steps", "seconds"]]
     for variant, runs in results.items():
         ap50, ap, *costs = ([run[key] for run in runs] for key in ("ap50", "ap", "steps", "seconds"))

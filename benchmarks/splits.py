@@ -13,6 +13,7 @@ import typer
 from edgekit.core.files import write_json
 from edgekit.data import Dataset, Sample, open_dataset
 
+UNLABELLED = "unlabelled"
 DEEPPCB_HELD_OUT = ("44000", "92000")
 NEU_DEVELOPMENT, NEU_TEST = 2, 1  # An image's number, modulo 5.
 
@@ -29,6 +30,13 @@ def deeppcb_dev(folder: Path) -> Dataset:
     dataset = open_dataset(folder)
     held_out = {sample for sample in dataset.split("train") if sample.image.name.startswith(DEEPPCB_HELD_OUT)}
     return regrouped(dataset, dataset.split("train"), lambda sample: "val" if sample in held_out else "train")
+
+
+def deeppcb_50(folder: Path) -> Dataset:
+    """Only 50 of `trainval.txt` keep their labels."""
+    dataset = open_dataset(folder)
+    shuffled = random.Random(0).sample(dataset.split("train"), len(dataset.split("train")))
+    return replace(dataset, splits=dataset.splits | {"train": shuffled[:50], UNLABELLED: shuffled[50:]})
 
 
 def neu_det(folder: Path) -> Dataset:
@@ -59,6 +67,7 @@ def _fifth(sample: Sample) -> int:
 
 SPLITS: dict[str, Callable[[Path], Dataset]] = {
     "deeppcb-dev": deeppcb_dev,
+    "deeppcb-50": deeppcb_50,
     "neu-det": neu_det,
     "neu-det-dev": neu_det_dev,
     "pku-random": pku_random,
@@ -77,9 +86,9 @@ def main(name: str, data: Path, out: Path) -> None:
             for (x1, y1, x2, y2), label in zip(sample.boxes.tolist(), sample.labels.tolist(), strict=True):
                 annotations.append({"image_id": number, "category_id": label, "bbox": [x1, y1, x2 - x1, y2 - y1]})
         categories = [{"id": label, "name": each} for label, each in enumerate(dataset.classes)]
-        write_json(
-            out / split / "labels.json", {"images": images, "annotations": annotations, "categories": categories}
-        )
+        document = {"images": images, "annotations": annotations, "categories": categories}
+        if split != UNLABELLED:
+            write_json(out / split / "labels.json", document)
 
 
 if __name__ == "__main__":

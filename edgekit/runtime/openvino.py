@@ -1,5 +1,6 @@
 """The OpenVINO back end, on the CPU."""
 
+import math
 import os
 from typing import Any
 
@@ -12,6 +13,7 @@ from edgekit.core.manifest import ONNX_KEY, Manifest
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
 
 import openvino
+from openvino import opset13 as ops
 
 METADATA = ["framework", ONNX_KEY]
 FIXED_SHAPES = 4  # A graph compiled for one shape runs a fifth faster, but compiling takes as long as 50 images.
@@ -35,6 +37,8 @@ class OpenVinoRunner:
             self._graph = self._core.read_model(model)
         except RuntimeError as error:
             raise EdgekitError(f"{source} is not a usable ONNX model: {_cause(error)}") from error
+        if self._graph.has_rt_info(METADATA):
+            _stride_stem(self._graph)
 
     @property
     def manifest(self) -> Manifest:
@@ -61,6 +65,19 @@ class OpenVinoRunner:
                 graph.reshape(list(fixed))
             self._compiled[fixed] = self._core.compile_model(graph, "CPU", self._settings)
         return self._compiled[fixed]
+
+
+def _stride_stem(graph: Any) -> None:
+    """Turn a patch stem into the strided convolution that it stands for. OpenVINO is slow to rearrange bytes."""
+    (pixels,) = graph.get_parameters()
+    stem = next(node for node in graph.get_ordered_ops() if node.get_type_name() == "Convolution")
+    planes, (outputs, inputs, *_) = pixels.partial_shape[3].get_length(), stem.input(1).get_shape()
+    if (patch := math.isqrt(inputs // planes)) > 1:
+        channels_first = np.array([0, 3, 1, 2])
+        image = ops.multiply(ops.transpose(ops.convert(pixels, "f32"), channels_first), np.float32(1 / 255))
+        kernel = ops.reshape(stem.input_value(1), np.array([outputs, patch, patch, planes]), special_zero=False)
+        strided = ops.convolution(image, ops.transpose(kernel, channels_first), [patch] * 2, [0, 0], [0, 0], [1, 1])
+        stem.output(0).replace(strided.output(0))
 
 
 def _cause(error: RuntimeError) -> str:
