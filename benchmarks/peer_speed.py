@@ -78,29 +78,37 @@ def timed(function: Callable[..., object], inputs: Sequence[Sequence[np.ndarray]
     return call
 
 
-def main(deeppcb: Path, models: list[Path], seconds: float = 5) -> None:
-    samples = with_golden(open_dataset(deeppcb)).split("test")
-    pairs = [[to_pixels(file, 1)[..., 0] for file in (s.image, s.golden)] for s in samples[:: len(samples) // IMAGES]]
-    boards = [pair[:1] for pair in pairs]
-    prepared = np.tile(boards[0][0], (1, 3, 1, 1)).astype(np.float32) / 255
-    if not PEERS["fp32"].exists():
-        export_peer(PEERS["fp32"])
-    if not PEERS["int8"].exists():
-        quantize_peer(PEERS["fp32"], PEERS["int8"], prepared)
+class Race:
+    def __init__(self, deeppcb: Path) -> None:
+        samples = with_golden(open_dataset(deeppcb)).split("test")
+        chosen = samples[:: len(samples) // IMAGES]
+        self._pairs = [[to_pixels(file, 1)[..., 0] for file in (each.image, each.golden)] for each in chosen]
+        self._prepared = np.tile(self._pairs[0][0], (1, 3, 1, 1)).astype(np.float32) / 255
+        if not PEERS["fp32"].exists():
+            export_peer(PEERS["fp32"])
+        if not PEERS["int8"].exists():
+            quantize_peer(PEERS["fp32"], PEERS["int8"], self._prepared)
 
+    def run(self, models: Sequence[Path], runtime: str, threads: int, seconds: float) -> dict[str, float]:
+        """Return median milliseconds: the peer's by precision, and ours by path."""
+        peers = {name: PEER_RUNNERS[runtime](path.read_bytes(), path, threads) for name, path in PEERS.items()}
+        calls = {name: timed(runner.run, [[self._prepared]]) for name, runner in peers.items()}
+        for path in models:
+            model = edgekit.load(path, threads=threads, runtime=runtime)
+            count = 1 + model.manifest.preprocessing.golden
+            calls[str(path)] = timed(model.predict, [pair[:count] for pair in self._pairs])
+        latencies = interleaved(list(calls.values()), seconds)
+        return {name: latency.p50_ms for name, latency in zip(calls, latencies, strict=True)}
+
+
+def main(deeppcb: Path, models: list[Path], seconds: float = 5) -> None:
+    race = Race(deeppcb)
     print(describe_device().name)
     for runtime, threads in itertools.product(PEER_RUNNERS, (1, 2)):
-        ours = {str(path): edgekit.load(path, threads=threads, runtime=runtime) for path in models}
-        peers = {name: PEER_RUNNERS[runtime](path.read_bytes(), path, threads) for name, path in PEERS.items()}
-        calls = {name: timed(runner.run, [[prepared]]) for name, runner in peers.items()}
-        for name, model in ours.items():
-            calls[name] = timed(model.predict, pairs if model.manifest.preprocessing.golden else boards)
-        latencies = interleaved(list(calls.values()), seconds)
-        ms = {name: latency.p50_ms for name, latency in zip(calls, latencies, strict=True)}
-        lines: list[list[object]] = [[f"{runtime}, {threads} thread(s)", "precision", "ms", "× fp32", "× int8"]]
+        ms = race.run(models, runtime, threads, seconds)
+        lines: list[list[object]] = [[f"{runtime}, {threads} thread(s)", "ms", "× fp32", "× int8"]]
         for name, each in ms.items():
-            label = [name, ours[name].manifest.precision] if name in ours else ["YOLO26n", name]
-            lines.append([*label, each, ms["fp32"] / each, ms["int8"] / each])
+            lines.append([f"YOLO26n {name}" if name in PEERS else name, each, ms["fp32"] / each, ms["int8"] / each])
         print(*table(lines), "", sep="\n")
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import typer
 
+from edgekit.core.coco import box_rows, document
 from edgekit.core.files import write_json
 from edgekit.data import Dataset, Sample, open_dataset
 
@@ -79,16 +80,11 @@ def main(name: str, data: Path, out: Path) -> None:
     dataset = SPLITS[name](data)
     for split, samples in dataset.splits.items():
         (out / split).mkdir(parents=True)
-        images, annotations = [], []
-        for number, sample in enumerate(samples):
+        for sample in samples:
             (out / split / sample.image.name).symlink_to(sample.image.resolve())
-            images.append({"id": number, "file_name": sample.image.name})
-            for (x1, y1, x2, y2), label in zip(sample.boxes.tolist(), sample.labels.tolist(), strict=True):
-                annotations.append({"image_id": number, "category_id": label, "bbox": [x1, y1, x2 - x1, y2 - y1]})
-        categories = [{"id": label, "name": each} for label, each in enumerate(dataset.classes)]
-        document = {"images": images, "annotations": annotations, "categories": categories}
         if split != UNLABELLED:
-            write_json(out / split / "labels.json", document)
+            images = ((sample.image.name, sample.size, box_rows(sample)) for sample in samples)
+            write_json(out / split / "labels.json", document(images, dataset.classes))
 
 
 if __name__ == "__main__":

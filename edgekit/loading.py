@@ -46,15 +46,19 @@ def onnx_runner(runtime: str) -> "type[OrtRunner | OpenVinoRunner]":
     return OrtRunner
 
 
-def load(model: PathLike, *, threads: int | None = None, runtime: str | None = None) -> Predictor:
+def load(model: PathLike, *, threads: int | None = None, runtime: str | None = None, scale: float = 1) -> Predictor:
     """Open a checkpoint folder, an ONNX file or a TensorRT engine.
 
     threads: CPU threads for the network; all cores by default.
     runtime: "openvino" to run an ONNX file in that, not in ONNX Runtime.
+    scale: how many times as large things appear in new images as in the training images.
     """
-    path = Path(model)
     if threads is not None and threads < 1:
         raise EdgekitError(f"threads must be at least 1, got {threads}")
+    return _open(Path(model), threads, runtime).at_scale(scale)
+
+
+def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
     # Each back end is imported on use: a device has one or two of them, and all are slow to import.
     match runtime_for(path, runtime):
         case "pytorch":
@@ -65,7 +69,9 @@ def load(model: PathLike, *, threads: int | None = None, runtime: str | None = N
             from edgekit.runtime.trt import TensorRtRunner
 
             engine = read_engine(path)
-            return Predictor(TensorRtRunner(engine, path), engine.header.own_manifest(path))
+            return Predictor(
+                TensorRtRunner(engine, path), engine.header.own_manifest(path), engine.header.profile.limits
+            )
         case chosen:
             with reading(path):
                 runner = onnx_runner(chosen)(path.read_bytes(), path, threads)

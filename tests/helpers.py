@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import onnx
 import torch
@@ -7,6 +8,7 @@ from PIL import Image
 from edgekit.checkpoint import MODELS, Checkpoint
 from edgekit.core.manifest import Architecture, Manifest, Preprocessing
 from edgekit.nn.assign import Targets
+from edgekit.synth.boards import draw_copper, photograph
 from edgekit.train.views import Batch
 
 
@@ -72,3 +74,17 @@ def foreign_model(nodes=None, constants=None, shape=(1, 3, 32, 32), outputs=("y"
 def saved(model, path):
     onnx.save(model, path)
     return path
+
+
+def good_board(design=0, side=320):
+    rng = np.random.default_rng(design)
+    return photograph(draw_copper(rng, side)[0], rng)
+
+
+def by_camera(pixels, x=4.3, y=-2.6, degrees=0.8, light=(0.8, 1.1)):
+    """Return the board moved, unevenly lit and noisy; and the transform."""
+    size = pixels.shape[1::-1]
+    matrix = cv2.getRotationMatrix2D((size[0] / 2, size[1] / 2), degrees, 1) + np.array([[0, 0, x], [0, 0, y]])
+    moved = np.atleast_3d(cv2.warpAffine(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE))
+    lit = moved * np.linspace(*light, size[1])[:, None, None] + np.random.default_rng(0).normal(0, 3, moved.shape)
+    return lit.clip(0, 255).astype(np.uint8), matrix

@@ -16,6 +16,7 @@ from edgekit.loading import load, onnx_runner, runtime_for
 from edgekit.runtime.engine_file import read_engine
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import Runner
+from edgekit.runtime.tiles import batch_of
 from edgekit.runtime.trt import TensorRtRunner
 
 DEFAULT_SIZE = (640, 640)
@@ -54,18 +55,19 @@ class Subject(ABC):
             prepared = random_input(concrete_shape(self.axes, batch, size), self.dtype)
             return Workload(prepared.shape, size, bare(self.runner, prepared))
         wanted, predictor = self.manifest.preprocessing, Predictor(self.runner, self.manifest)
+        predictor.framer.scale = 1  # The sizes asked for are the network's.
         frame = tiled(to_pixels(image, wanted.channels), size)
         golden = frame if wanted.golden else None
 
         def call() -> tuple[float, float, float]:
             started = time.perf_counter()
             frames = [predictor.read(frame, golden) for _ in range(batch)]
-            pixels = predictor.batch(frames)
+            pixels = batch_of([each.pixels for each in frames], wanted.multiple)
             prepared = time.perf_counter()
             outputs = self.runner.run(pixels)
             ran = time.perf_counter()
             for each, *its_outputs in zip(frames, *outputs, strict=True):
-                predictor.finish(its_outputs, each)
+                predictor.finish(its_outputs, each.size)
             return prepared - started, ran - prepared, time.perf_counter() - ran
 
         width, height = (round_up(side, wanted.multiple) for side in size)

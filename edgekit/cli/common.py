@@ -12,6 +12,10 @@ T = TypeVar("T")
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder or its annotation file.")]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint, an ONNX file or an engine.")]
+Golden = Annotated[Path | None, Option(help="The golden board, or a folder of them.")]
+Good = Annotated[list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects; repeatable.")]
+MaxEscape = Annotated[float, Option(metavar="RATE", help="The share of defects that may go unreported.")]
+Scale = Annotated[float | None, Option(help="How many times as large things appear as in training.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
 Runtime = Annotated[str | None, Option(metavar="NAME", help="For an ONNX file, onnxruntime or openvino.")]

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from edgekit import workflows
-from edgekit.cli.common import Data, Json, Model, Overwrite, Runtime, Threads, show, suggest, table
+from edgekit.cli.common import Data, Golden, Good, Json, Model, Overwrite, Runtime, Scale, Threads, show, suggest, table
 
 ENGINES = "TensorRT engines"
 FIGURES = {
@@ -26,19 +26,29 @@ def _size_option(help: str) -> Any:
     return Option(metavar="N|WxH", help=help, rich_help_panel=ENGINES)
 
 
-def check(data: Data, json: Json = False) -> None:
+def check(
+    data: Data,
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page, with pictures.")] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
     """Read a dataset's labels and images, count them, and say what looks wrong."""
 
     def describe(found: dict[str, Any]) -> Iterator[str]:
         splits = found["splits"].values()
         yield f"{found['format']}: {found['images']} images, {found['boxes']} boxes\n"
-        counted = ("images", "masks", "boxes") if found["masks"] else ("images", "boxes")
-        totals = [[key, *(split[key] for split in splits)] for key in counted]
-        classes = [[f"  {name}", *(split["per_class"][name] for split in splits)] for name in found["classes"]]
-        yield from table([["", *found["splits"]], *totals, *classes])
+        counted = [key for key in ("images", "good", "masks", "boxes") if found[key]]
+        totals = [[key, *(split[key] for split in splits), ""] for key in counted]
+        sizes = {name: "{median} px ({smallest} to {largest})".format(**of) for name, of in found["box_sizes"].items()}
+        classes = [
+            [f"  {name}", *(split["per_class"][name] for split in splits), sizes.get(name, "")]
+            for name in found["classes"]
+        ]
+        yield from table([["", *found["splits"], "longer side"], *totals, *classes])
         yield from (f"warning: {warning}" for warning in found["warnings"])
+        yield f"Pictures: {out}" if out else "For pictures of each class, add --out check.html"
 
-    show(workflows.check(data), json, describe)
+    show(workflows.check(data, out=out, overwrite=overwrite), json, describe)
 
 
 def export(
@@ -77,8 +87,9 @@ def export(
 def predict(
     model: Model,
     images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...")],
-    golden: Annotated[Path | None, Option(help="The golden board, or a folder of them.")] = None,
+    golden: Golden = None,
     min_score: Annotated[float | None, Option(help="In place of the model's thresholds, or 0.3.")] = None,
+    scale: Scale = None,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Save the images with their detections.")] = None,
     heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Save where the model sees each class.")] = None,
     threads: Threads = None,
@@ -96,7 +107,7 @@ def predict(
 
     pictures: dict[str, Any] = {"draw": draw, "heat_maps": heat_maps, "overwrite": overwrite}
     rows = workflows.predict(
-        model, images, golden=golden, min_score=min_score, threads=threads, runtime=runtime, **pictures
+        model, images, golden=golden, min_score=min_score, scale=scale, threads=threads, runtime=runtime, **pictures
     )
     show(rows, json, describe)
 
@@ -106,6 +117,8 @@ def evaluate(
     data: Data,
     split: Annotated[str | None, Option(metavar="NAME", help="By default test, or else val.")] = None,
     min_score: Annotated[float | None, Option(help="The threshold for precision, recall and F1.")] = None,
+    good: Good = None,
+    scale: Scale = 1,
     threads: Threads = None,
     runtime: Runtime = None,
     json: Json = False,
@@ -118,9 +131,19 @@ def evaluate(
         shown = {key: heading for key, heading in FIGURES.items() if key in scored}
         lines = ([name, *(each.get(key, "") for key in shown)] for name, each in rows)
         yield from table([[title, *shown.values()], *lines])
+        yield from _describe_escapes(**scored["escapes"])
 
-    scored = workflows.evaluate(model, data, split=split, min_score=min_score, threads=threads, runtime=runtime)
-    show(scored, json, describe)
+    options: dict[str, Any] = {"split": split, "min_score": min_score, "good": good or (), "scale": scale}
+    show(workflows.evaluate(model, data, threads=threads, runtime=runtime, **options), json, describe)
+
+
+def _describe_escapes(escape_bound: float | None, **seen: Any) -> Iterator[str]:
+    promise = "" if escape_bound is None else f", where at most {escape_bound:.2%} was promised"
+    yield "\n{escaped} of {defects} defects escaped: {escape_rate:.2%}".format(**seen) + promise
+    yield "{false_calls_per_board:.2f} false calls a board".format(**seen)
+    yield "{defective_boards_passed} defective boards passed".format(**seen)
+    if seen["good_boards"]:
+        yield "{good_boards_stopped} of {good_boards} good boards were stopped".format(**seen)
 
 
 def bench(

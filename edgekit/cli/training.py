@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from edgekit import workflows
-from edgekit.cli.common import Data, Json, Overwrite, show, suggest, table
+from edgekit.cli.common import Data, Json, MaxEscape, Overwrite, show, suggest, table
 
 TEACHERS = "effnetv2-fpn, sshp-yolo, sm-fsod or swin-cascade, with -s for a CPU"
 
@@ -25,6 +25,9 @@ def _shared(
     steps: Annotated[int | None, Option(help="Training steps, in place of a time.")] = None,
     seed: int = 0,
     with_golden: Annotated[bool, Option("--with-golden", help="Also feed each image's golden board.")] = False,
+    group: Annotated[
+        str | None, Option(metavar="REGEX|auto|image", help="The board in a file's name, to hold out whole.")
+    ] = None,
     mirror: Annotated[bool, Option(help="Train on mirrored views too.")] = True,
     turn: Annotated[bool, Option(help="Train on quarter turns too.")] = True,
     pretrained: Annotated[bool, Option(help="Download a teacher's backbone weights.")] = True,
@@ -60,6 +63,7 @@ def run(
     target: Target = "cpu",
     speedup: Annotated[float, Option(help="How many times as fast pruning is to make it.")] = 1.3,
     tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
+    max_escape: MaxEscape = 0.01,
     unlabelled: Unlabelled = None,
     *,
     json: bool,
@@ -67,7 +71,7 @@ def run(
 ) -> None:
     """Train, distil, prune, quantize and export; ship the best and report. 30 minutes by default."""
     options |= {"target": target, "speedup": speedup, "tolerance": tolerance, "unlabelled": unlabelled or ()}
-    report = workflows.run(data, out=out, teacher=teacher, student=student, **options)
+    report = workflows.run(data, out=out, teacher=teacher, student=student, max_escape=max_escape, **options)
     show(report, json, lambda report: _describe_run(report, out))
 
 
@@ -199,9 +203,10 @@ def _describe_run(report: dict[str, Any], out: Path) -> Iterator[str]:
     yield from table([["On validation", "AP50", "AP", "Params", "GFLOPs", "ms", ""], *lines])
     shipped, model = report["shipped"], out / "model.onnx"
     yield f"\n{model}: AP50 {shipped['accuracy']['ap50']:.3f}, AP {shipped['accuracy']['ap']:.3f} on {shipped['split']}"
+    yield from shipped.get("escapes", {}).get("statements", ())
     yield f"Report: {out / 'report.html'}"
     if report["target"] == "cpu":
-        yield suggest("predict", model, "IMAGE")
+        yield suggest("inspect", model, "IMAGE", *["--golden", "GOLDEN"] * report.get("golden", False))
     else:
         yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target)"
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgekit.core.masks import Masks
 
+TOUCHING = 0.1  # The IoU from which a box is a poor hit, and not a false alarm.
 SAME_OBJECT = 0.4  # The IoU from which two boxes, whatever their classes, are taken for one object.
 
 
@@ -42,6 +43,10 @@ class Detections:
 def sides(boxes: np.ndarray) -> np.ndarray:
     """Return the (..., 2) widths and heights of (..., 4) boxes."""
     return boxes[..., 2:] - boxes[..., :2]
+
+
+def centres(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
 def area(boxes: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from pathlib import Path
 from edgekit.core.errors import EdgekitError, reading
 
 PathLike = str | os.PathLike[str]
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
@@ -42,6 +43,11 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def as_cell(value: object) -> object:
+    """Keep a spreadsheet from running a name as a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:

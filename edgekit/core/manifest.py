@@ -9,6 +9,7 @@ from edgekit.core.errors import EdgekitError, reading
 
 FORMAT = 1
 ONNX_KEY = "edgekit"
+BY_IMAGE, BY_LOOKS = "image", "auto"
 
 Precision = Literal["fp32", "fp16", "int8"]
 Shift = tuple[float, float]  # Pixels to the right and down.
@@ -56,8 +57,10 @@ class Architecture(Record):
 class Preprocessing(Record):
     channels: Literal[1, 3]
     golden: bool
+    aligns: bool = False  # Whether a golden board is to be aligned and relit, or comes ready.
+    scale: PositiveInt = 1  # What each side of a training image was divided by.
     multiple: PositiveInt  # Of the input's height and width.
-    usual_size: tuple[PositiveInt, PositiveInt]  # Width and height of the training images.
+    usual_size: tuple[PositiveInt, PositiveInt]  # Width and height of the training images, after that.
     largest_size: tuple[PositiveInt, PositiveInt]
 
     @property
@@ -89,6 +92,8 @@ class Manifest(Versioned):
     label_shift: Shift = NO_SHIFT  # Of the training labels from their objects. The model adds it to its boxes.
     precision: Precision = "fp32"
     thresholds: dict[str, float] = {}
+    escape_bound: float | None = None  # What those thresholds promise.
+    group: str = BY_IMAGE  # What was kept together when validation images were held out.
     params: int = 0
     weights_sha256: str = ""
     lineage: tuple[Step, ...] = ()
@@ -104,6 +109,10 @@ class Manifest(Versioned):
     def few_shot(self) -> dict[str, int]:
         """The classes that the model, or its teacher, gained from a few boxes; and from how many."""
         return {name: count for step in self.lineage for name, count in step.details.get("few_shot", {}).items()}
+
+    def at(self, precision: Precision) -> "Manifest":
+        """Other arithmetic gives other scores, for which nothing was promised."""
+        return self if precision == self.precision else self.changed(precision=precision, escape_bound=None)
 
     def changed(self, **fields: Any) -> "Manifest":
         return self.model_copy(update=fields)

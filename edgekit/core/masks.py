@@ -18,6 +18,13 @@ def hull(outline: Outline) -> list[float]:
     return [*points.min(axis=0).tolist(), *points.max(axis=0).tolist()]
 
 
+def box_around_runs(runs: RunLengths) -> list[float]:
+    coco = _coco()
+    packed = coco.frPyObjects(runs, *runs["size"]) if isinstance(runs["counts"], list) else runs
+    x, y, width, height = coco.toBbox(packed).tolist()
+    return [x, y, x + width, y + height]
+
+
 def filled(outline: Sequence[Sequence[float]], size: tuple[int, int]) -> RunLengths:
     coco, (width, height) = _coco(), size
     return coco.merge(coco.frPyObjects([list(polygon) for polygon in outline], height, width))

@@ -7,21 +7,16 @@ from typing import Any, Protocol
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from edgekit.core.boxes import Detections, sides
+from edgekit.core.boxes import Detections
+from edgekit.core.coco import Boxed, Row, box_rows, document
 from edgekit.core.masks import Outline, filled
 
 AT_50, AT_75 = 0, 5  # Positions among COCO's IoU thresholds 0.50, 0.55, ... 0.95.
 
-Row = dict[str, Any]  # One of COCO's annotations.
 
-
-class Truth(Protocol):
+class Truth(Boxed, Protocol):
     @property
     def size(self) -> tuple[int, int]: ...
-    @property
-    def boxes(self) -> np.ndarray: ...
-    @property
-    def labels(self) -> np.ndarray: ...
     @property
     def outlines(self) -> Sequence[Outline]: ...
 
@@ -77,36 +72,23 @@ def coco_accuracy(truths: Sequence[Truth], found: Sequence[Detections], classes:
         tables = {name: precision[..., index] for index, name in enumerate(classes)}
         return Accuracy({name: table for name, table in tables.items() if table.min() >= 0})
 
-    accuracy = scored("bbox", _boxes, _found_boxes)
+    accuracy = scored("bbox", box_rows, _found_boxes)
     if all(each.masks is not None for each in found) and any(truth.outlines for truth in truths):
         return replace(accuracy, masks=scored("segm", _true_masks, _found_masks))
     return accuracy
 
 
 def _as_coco(rows_by_image: Iterator[Iterator[Row]], truths: Sequence[Truth], classes: Sequence[str]) -> COCO:
-    rows = [row | {"image_id": image} for image, rows in enumerate(rows_by_image, start=1) for row in rows]
-    return COCO(
-        {
-            "images": [{"id": n, "width": t.size[0], "height": t.size[1]} for n, t in enumerate(truths, start=1)],
-            "categories": [{"id": number, "name": name} for number, name in enumerate(classes, start=1)],
-            "annotations": [row | {"id": number} for number, row in enumerate(rows, start=1)],
-        }
-    )
-
-
-def _boxes(objects: Truth | Detections) -> Iterator[Row]:
-    boxes = np.hstack([objects.boxes[:, :2], sides(objects.boxes)]).tolist()
-    for box, label in zip(boxes, objects.labels.tolist(), strict=True):
-        yield {"category_id": label + 1, "bbox": box, "area": box[2] * box[3], "iscrowd": 0}
+    return COCO(document((("", truth.size, rows) for truth, rows in zip(truths, rows_by_image, strict=True)), classes))
 
 
 def _found_boxes(found: Detections) -> Iterator[Row]:
-    return (row | {"score": score} for row, score in zip(_boxes(found), found.scores.tolist(), strict=True))
+    return (row | {"score": score} for row, score in zip(box_rows(found), found.scores.tolist(), strict=True))
 
 
 def _true_masks(truth: Truth) -> Iterator[Row]:
     """An object with only a box becomes a crowd region, in which a mask is neither right nor wrong."""
-    for index, (row, (x1, y1, x2, y2)) in enumerate(zip(_boxes(truth), truth.boxes.tolist(), strict=True)):
+    for index, (row, (x1, y1, x2, y2)) in enumerate(zip(box_rows(truth), truth.boxes.tolist(), strict=True)):
         outline = truth.outlines[index] if truth.outlines else ()
         shape = filled(outline or [(x1, y1, x2, y1, x2, y2, x1, y2)], truth.size)
         yield row | {"segmentation": shape, "iscrowd": int(not outline)}

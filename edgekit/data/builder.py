@@ -1,6 +1,7 @@
 """Where every reader hands over its labels, to be checked in one place."""
 
 import math
+import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ from edgekit.core.masks import Outline
 from edgekit.data.dataset import Dataset, Sample
 
 SLACK_PIXELS = 1  # Tools disagree on whether pixels count from 0 or 1.
+UNKNOWN_SIZE = (10**6, 10**6)
 STRAY = 0.25  # How far a polygon may reach beyond its box, as a share of the box.
 
 
@@ -31,6 +33,7 @@ class Builder:
         self.root = root
         self.classes: list[str] = []
         self._entries: list[tuple[str, Path, tuple[int, int], list[Label]]] = []
+        self._sources: dict[tuple[str, Path], Path] = {}
         self._warnings: dict[str, list[Path]] = defaultdict(list)
 
     def warn(self, problem: str, path: Path) -> None:
@@ -51,8 +54,12 @@ class Builder:
         relative: the boxes are fractions of the image, not pixels.
         stated_size: the width and height that the labels were drawn on, where the format records it.
         """
-        width, height = image_size(image)
-        if stated_size and all(stated_size) and stated_size != (width, height):
+        if (earlier := self._sources.get((split, image))) is not None:
+            raise EdgekitError(f"{image} is listed in {earlier} and again in {source}; name one file to use")
+        self._sources[split, image] = source
+        stated_size = stated_size if stated_size and all(stated_size) else None
+        width, height = image_size(image) if os.path.lexists(image) else stated_size or UNKNOWN_SIZE
+        if stated_size and stated_size != (width, height):
             raise EdgekitError(
                 f"{source}: the labels are for a {stated_size[0]}×{stated_size[1]} image, but {image} is "
                 f"{width}×{height} when upright; it was resized or turned after labelling"
@@ -110,6 +117,9 @@ class Builder:
         if len(set(listed)) < len(listed):
             raise EdgekitError(f"{self.root}: two classes share a name: {', '.join(listed)}")
         classes = listed or sorted({label.name for *_, labels in self._entries for label in labels})
+        for _, image, _, labels in self._entries:
+            if strangers := {label.name for label in labels} - set(classes):
+                raise EdgekitError(f"{self.root}: {image.name} has a box of the unlisted class {min(strangers)!r}")
         splits: dict[str, list[Sample]] = {name: [] for name in empty_splits}
         for split, image, size, labels in sorted(self._entries, key=lambda entry: entry[1]):
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)

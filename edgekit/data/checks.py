@@ -1,45 +1,44 @@
 """What can be wrong with a dataset whose labels all parse."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from edgekit.core.console import progress
-from edgekit.core.errors import EdgekitError
-from edgekit.core.images import is_grey, model_input, read_image
 from edgekit.data.builder import some_of
-from edgekit.data.dataset import Dataset, Sample
+from edgekit.data.dataset import Dataset, Sample, box_counts
+from edgekit.data.looks import alike, looks_of
 
-
-def decode_all(samples: Sequence[Sample]) -> list[bool]:
-    """Decode every image, so that a bad one fails now and not an hour in. Return which are grey."""
-
-    def decode(sample: Sample) -> bool:
-        pixels = read_image(sample.image)
-        if pixels.shape[1::-1] != sample.size:
-            raise EdgekitError(f"{sample.image}: its header and its pixels disagree on which way is up")
-        if sample.golden:
-            model_input(sample.image, sample.golden, channels=1)
-        return is_grey(pixels)
-
-    greys = []
-    with ThreadPoolExecutor(4) as pool, progress("reading images") as show:
-        for grey in pool.map(decode, samples):
-            greys.append(grey)
-            show(len(greys) / len(samples), "")
-    return greys
+RARE = 10  # Training boxes.
 
 
 def warnings_for(dataset: Dataset) -> list[str]:
+    """This decodes every image, if there are any."""
     warnings = list(dataset.warnings)
     for name, split in dataset.splits.items():
         if not any(len(sample.labels) for sample in split):
             warnings.append(f"the {name} split has no {'boxes' if split else 'images'}")
     if train := dataset.splits.get("train"):
-        taught = {label for sample in train for label in sample.labels.tolist()}
-        if untaught := [name for label, name in enumerate(dataset.classes) if label not in taught]:
+        counts = [(name, box_counts(train)[label]) for label, name in enumerate(dataset.classes)]
+        if untaught := [name for name, count in counts if not count]:
             warnings.append(f"classes with no training boxes: {', '.join(untaught)}")
+        if rare := [f"{name} ({count})" for name, count in counts if 0 < count < RARE]:
+            warnings.append(f"rare classes, with fewer than {RARE} training boxes: {', '.join(rare)}")
+    if not dataset.has_images:
+        return [f"{dataset.root} holds no images, so only the labels were checked", *warnings]
+    looks_of(dataset.samples)
     for (first, ours), (second, theirs) in combinations(dataset.splits.items(), 2):
-        if shared := {sample.image for sample in ours} & {sample.image for sample in theirs}:
-            warnings.append(f"images in both {first} and {second}: {some_of(sorted(shared))}")
+        warnings += _leaks(first, ours, second, theirs)
     return warnings
+
+
+def _leaks(first: str, ours: Sequence[Sample], second: str, theirs: Sequence[Sample]) -> Iterator[str]:
+    originals = {look.digest: sample for sample, look in zip(ours, looks_of(ours), strict=True)}
+    copies, twins = {}, {}
+    for sample, look, same in zip(theirs, looks_of(theirs), alike(theirs, ours), strict=True):
+        if look.digest in originals:
+            copies[sample.image] = originals[look.digest].image
+        elif same.any():
+            twins[sample.image] = ours[int(same.argmax())].image
+    for kind, pairs in (("duplicate images", copies), ("near-identical boards", twins)):
+        if pairs:
+            like = next(iter(pairs.values()))
+            yield f"{kind} in both {first} and {second} flatter the score: {some_of(list(pairs))} (see {like})"

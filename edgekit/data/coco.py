@@ -1,16 +1,17 @@
 """COCO: one JSON file per split, with boxes as `x y w h` in pixels."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text
-from edgekit.core.masks import Outline
+from edgekit.core.masks import Outline, box_around_runs, hull
 from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import Dataset
-from edgekit.data.tree import Tree, split_named_by
+from edgekit.data.tree import Tree
 
 
 class _Entry(BaseModel):
@@ -33,7 +34,8 @@ class _Category(_Entry):
 class _Annotation(_Entry):
     image_id: str
     category_id: int
-    bbox: tuple[float, float, float, float]
+    bbox: tuple[float, float, float, float] | tuple[()] | None = None
+    attributes: object = None  # CVAT adds these, and calls every painted mask a crowd.
     iscrowd: bool = False
     # Anything but polygons, such as run lengths, must not cost the user the boxes.
     segmentation: Outline | object = Field(default=(), union_mode="left_to_right")
@@ -57,8 +59,7 @@ def read(files: list[Path], tree: Tree) -> Dataset:
     builder = Builder("coco", tree.root)
     categories: list[_Category] = []
     used: set[str] = set()
-    sources: dict[tuple[str, Path], Path] = {}
-    splits = [tree.split_of(file) or split_named_by(file.stem) or "train" for file in files]
+    splits = [tree.split_of_list(file) for file in files]
     for file, split in zip(files, splits, strict=True):
         with reading(file):
             document = _Document.model_validate(json.loads(read_text(file)))
@@ -66,9 +67,6 @@ def read(files: list[Path], tree: Tree) -> Dataset:
         labels = _labels(document, file, builder)
         for entry in document.images:
             image = tree.image(entry.file_name, file, split)
-            if earlier := sources.get((split, image)):
-                raise EdgekitError(f"{image} is listed in {earlier} and again in {file}; name one file to use")
-            sources[split, image] = file
             builder.add(split, image, labels[entry.id], file, stated_size=(entry.width, entry.height))
             used.update(label.name for label in labels[entry.id])
     # Roboflow lists the project's name as a category that is only the others' parent.
@@ -87,14 +85,22 @@ def _labels(document: _Document, file: Path, builder: Builder) -> dict[str, list
             raise EdgekitError(f"{file}: a box has the unknown class id {annotation.category_id}")
         if annotation.image_id not in labels:
             raise EdgekitError(f"{file}: a box has the unknown image id {annotation.image_id}")
-        if annotation.iscrowd:
+        if annotation.iscrowd and annotation.attributes is None:
             builder.warn("crowd regions were left out", file)
             continue
-        x, y, width, height = annotation.bbox
         outline = annotation.segmentation or ()
         if not isinstance(outline, tuple):
             builder.warn("masks that are not polygons were left out, and their boxes kept", file)
             outline = ()
-        box = (x, y, x + width, y + height)
+        with reading(f"{file}: a shape of image {annotation.image_id} has no bbox, and no mask to take one from"):
+            box = _box(annotation)
         labels[annotation.image_id].append(Label(names[annotation.category_id], box, tuple(filter(None, outline))))
     return labels
+
+
+def _box(annotation: _Annotation) -> Sequence[float]:
+    shape = annotation.segmentation
+    if annotation.bbox:
+        x, y, width, height = annotation.bbox
+        return x, y, x + width, y + height
+    return box_around_runs(shape) if isinstance(shape, dict) else hull(shape if isinstance(shape, tuple) else ())

@@ -1,6 +1,7 @@
 """A dataset, whatever format it came in."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.images import image_size, shrunk_size
 from edgekit.core.masks import Outline
 
 SPLIT_NAMES = {
@@ -21,8 +23,6 @@ SPLIT_NAMES = {
     "test": "test",
     "testing": "test",
 }
-VALIDATION_SHARE = 0.1
-MOST_VALIDATION_IMAGES = 300
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +34,25 @@ class Sample:
     golden: Path | None = None
     outlines: tuple[Outline, ...] = ()  # One for each box, unless no box has any polygon.
 
+    @classmethod
+    def without_boxes(cls, image: Path, golden: Path | None = None) -> "Sample":
+        return cls(image, image_size(image), np.zeros((0, 4), np.float32), np.zeros(0, np.int64), golden)
+
     def select(self, chosen: np.ndarray) -> "Sample":
         """Return the image with only the boxes that a mask picks."""
         outlines = tuple(compress(self.outlines, chosen))
         return replace(self, boxes=self.boxes[chosen], labels=self.labels[chosen], outlines=outlines)
+
+    def shrunk(self, scale: float) -> "Sample":
+        """Return the sample as a model sees it that divides each side by `scale`."""
+        if scale == 1:
+            return self
+        outlines = tuple(tuple(tuple(value / scale for value in part) for part in each) for each in self.outlines)
+        return replace(self, size=shrunk_size(self.size, scale), boxes=self.boxes / scale, outlines=outlines)
+
+
+def box_counts(samples: Iterable[Sample]) -> Counter[int]:
+    return Counter(label for sample in samples for label in sample.labels.tolist())
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,10 @@ class Dataset:
         return [sample for split in self.splits.values() for sample in split]
 
     @property
+    def has_images(self) -> bool:
+        return any(sample.image.exists() for sample in self.samples)
+
+    @property
     def used_classes(self) -> set[str]:
         return {self.classes[label] for sample in self.samples for label in sample.labels}
 
@@ -65,24 +84,6 @@ class Dataset:
         if not any(len(sample.labels) for sample in samples):
             raise EdgekitError(f"{self.root}: the {name!r} split has no boxes")
         return samples
-
-    def with_validation(self) -> "Dataset":
-        """Hold validation images out of training if there are none: the same ones for every command."""
-        if "val" in self.splits:
-            return self
-        train = self.split("train")
-        shuffled = sorted(train, key=lambda sample: hashlib.sha256(sample.image.name.encode()).digest())
-        faulty = [sample for sample in shuffled if len(sample.labels)]
-        good = [sample for sample in shuffled if not len(sample.labels)]
-        if len(faulty) < 2:
-            raise EdgekitError(f"{self.root}: training and validation need at least two images with boxes")
-        share = min(VALIDATION_SHARE, MOST_VALIDATION_IMAGES / len(train))
-        held = {*faulty[: max(1, round(share * len(faulty)))], *good[: round(share * len(good))]}
-        parts = {
-            "train": [sample for sample in train if sample not in held],
-            "val": [sample for sample in train if sample in held],
-        }
-        return replace(self, splits=self.splits | parts)
 
     def for_classes(self, classes: Sequence[str], model: object) -> "Dataset":
         """Number the labels as `model` does, matching classes by name."""

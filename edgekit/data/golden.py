@@ -1,12 +1,13 @@
 """Pairing each image with its golden board: the same board without defects."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import images_in
-from edgekit.data.dataset import Dataset
+from edgekit.data.dataset import Dataset, Sample
 
 
 class GoldenBoards:
@@ -50,3 +51,10 @@ def with_golden(dataset: Dataset) -> Dataset:
         for name, split in dataset.splits.items()
     }
     return replace(dataset, splits=splits)
+
+
+def good_boards(images: Sequence[Path], beside: Dataset, golden: bool) -> list[Sample]:
+    """Return samples with no boxes, and with their golden boards if those are wanted."""
+    boards = cache(GoldenBoards)
+    goldens = (boards(golden_folder(image, beside)).match(image) if golden else None for image in images)
+    return list(map(Sample.without_boxes, images, goldens))

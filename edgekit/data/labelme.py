@@ -5,7 +5,6 @@ import math
 from collections.abc import Hashable
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
 from edgekit.core.errors import EdgekitError, reading
@@ -13,11 +12,11 @@ from edgekit.core.files import read_text
 from edgekit.core.masks import Polygon, hull
 from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import Dataset
+from edgekit.data.shapes import ellipse, flat
 from edgekit.data.tree import Tree
 
 BOXES, AREAS = ("rectangle", "mask"), ("polygon", "oriented_rectangle", "circle")
 NOT_OBJECTS = ("__ignore__", "_background_")  # LabelMe's own converters reserve these names.
-CIRCLE_CORNERS = 32
 
 
 class _Shape(BaseModel):
@@ -66,23 +65,17 @@ def _labels(document: _Document, file: Path, builder: Builder) -> list[Label]:
         if shape.label in NOT_OBJECTS:
             builder.warn(f"shapes named {shape.label} were left out", file)
         elif kind in BOXES:
-            labels.append(Label(shape.label, hull((_corners(shape.points),))))
+            labels.append(Label(shape.label, hull((flat(shape.points),))))
         elif kind in AREAS:
             # Shapes that share a name and a group are the parts of one object.
             parts = objects.setdefault((shape.label, number if shape.group_id is None else shape.group_id), [])
-            parts.append(_circle(shape, file) if kind == "circle" else _corners(shape.points))
+            parts.append(_circle(shape, file) if kind == "circle" else flat(shape.points))
         else:
             builder.warn("points and lines were left out", file)
     return labels + [Label(name, hull(tuple(parts)), tuple(parts)) for (name, _), parts in objects.items()]
 
 
-def _corners(points: list[tuple[float, float]]) -> Polygon:
-    return tuple(value for point in points for value in point)
-
-
 def _circle(shape: _Shape, file: Path) -> Polygon:
     if len(shape.points) != 2:
         raise EdgekitError(f"{file}: a circle needs its centre and one point on it, got {len(shape.points)} points")
-    angles = np.linspace(0, math.tau, CIRCLE_CORNERS, endpoint=False)
-    rim = shape.points[0] + math.dist(*shape.points) * np.column_stack([np.cos(angles), np.sin(angles)])
-    return _corners(rim.tolist())
+    return flat(ellipse(shape.points[0], [math.dist(*shape.points)] * 2))

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from itertools import takewhile
@@ -50,7 +51,7 @@ class Tree:
     def _by_stem(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for image in self.images:
-            index[image.stem].append(image)
+            index[_composed(image.stem)].append(image)
         return index
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
@@ -59,6 +60,10 @@ class Tree:
     def split_of(self, path: Path) -> str | None:
         """Return the split that a file's folders point to."""
         return split_named_by(*reversed(path.relative_to(self.root).parent.parts))
+
+    def split_of_list(self, path: Path) -> str:
+        """Return the split of a file that labels many images."""
+        return self.split_of(path) or split_named_by(path.stem) or "train"
 
     def find_image(self, recorded: str, source: Path, split: str | None = None) -> Path | None:
         """Return the image that the label file `source` calls `recorded`, with or without its extension."""
@@ -71,7 +76,7 @@ class Tree:
             same_split = split is not None and self.split_of(image) == split
             return image.name == name.name, same_tail, same_split, _common(image.parts, source.parts)
 
-        ranked = sorted(self._by_stem.get(stem, []), key=fit, reverse=True)
+        ranked = sorted(self._by_stem.get(_composed(stem), []), key=fit, reverse=True)
         if len(ranked) > 1 and fit(ranked[0]) == fit(ranked[1]):
             raise EdgekitError(f"{source}: {recorded!r} could be {ranked[0]} or {ranked[1]}")
         return ranked[0] if ranked else None
@@ -79,11 +84,18 @@ class Tree:
     def image(self, recorded: str, source: Path, split: str | None = None) -> Path:
         if found := self.find_image(recorded, source, split):
             return found
+        if not self.images:  # Labels that were exported without their images can still be counted.
+            return source.joinpath(*parts_of(recorded)[-1:])
         raise EdgekitError(f"{source}: its image {recorded!r} is not under {self.root}")
 
     def image_for(self, source: Path, recorded: str | None, split: str | None) -> Path:
         """Files get renamed in pairs while the recorded name stays behind, so the label file's own comes first."""
         return self.find_image(source.stem, source, split) or self.image(recorded or source.stem, source, split)
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, and label files do not."""
+    return unicodedata.normalize("NFC", name)
 
 
 def _common(first: tuple[str, ...], second: tuple[str, ...]) -> int:

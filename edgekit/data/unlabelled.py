@@ -6,10 +6,8 @@ from functools import cache
 from itertools import chain, zip_longest
 from pathlib import Path
 
-import numpy as np
-
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import find_images, image_size
+from edgekit.core.images import find_images
 from edgekit.data.dataset import Dataset, Sample
 from edgekit.data.golden import GoldenBoards, golden_folder
 from edgekit.data.tree import Tree
@@ -27,7 +25,7 @@ def read_unlabelled(places: Sequence[Path], beside: Dataset, golden: bool) -> li
         file, goldens = image.resolve(), boards(golden_folder(image, beside)) if golden else None
         if file not in seen and not (goldens and goldens.holds(image)):
             seen.add(file)
-            samples.append(own.get(file) or _blank(image, goldens.match(image) if goldens else None))
+            samples.append(own.get(file) or Sample.without_boxes(image, goldens.match(image) if goldens else None))
     return samples
 
 
@@ -36,7 +34,3 @@ def _shuffled(place: Path) -> list[Path]:
     if not images:
         raise EdgekitError(f"{place} holds no images")
     return random.Random(0).sample(images, len(images))
-
-
-def _blank(image: Path, golden: Path | None) -> Sample:
-    return Sample(image, image_size(image), np.zeros((0, 4), np.float32), np.zeros(0, np.int64), golden)

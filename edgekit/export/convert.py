@@ -30,5 +30,5 @@ def convert(model: onnx.ModelProto, precision: Precision, source: object, *, for
         model = to_signed(model) if manifest else model
         check_for_tensorrt(model, source)
     if manifest:
-        set_manifest(model, manifest.changed(precision=precision))
+        set_manifest(model, manifest.at(precision))
     return model

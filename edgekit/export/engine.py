@@ -45,7 +45,7 @@ def make_engine(source: Source, precision: Precision, options: EngineOptions, ou
         trt, source.graph, precision, BuildOptions(profile, options.workspace, options.timing_cache), source.path
     )
     header = Header(
-        manifest=source.manifest and source.manifest.changed(precision=precision),
+        manifest=source.manifest and source.manifest.at(precision),
         precision=precision,
         profile=profile,
         input_type=source.dtype.name,

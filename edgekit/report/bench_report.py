@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from edgekit.core.files import as_cell
 from edgekit.report.page import render
 
 Rows = Sequence[dict[str, Any]]
@@ -32,7 +33,6 @@ COLUMNS = (
     ("Slowdown", "slowdown", ".2f"),
 )
 NOTE = "GFLOPs are per image and count a multiply-add as two (halve them for MACs). Times are per batch."
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def table(rows: Rows) -> list[list[str]]:
@@ -55,16 +55,13 @@ def as_json(rows: Rows) -> str:
 
 
 def as_csv(rows: Rows) -> str:
-    def cell(value: object) -> object:
-        return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
-
     fields = ["device", "model", "input", *(key for key in rows[0] if key not in NOT_IN_CSV)]
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(fields)
     for row in rows:
         flat = row | {"device": _device(row), "input": _input(row).replace("×", "x")}
-        writer.writerow(cell(flat[field]) for field in fields)
+        writer.writerow(as_cell(flat[field]) for field in fields)
     return text.getvalue()
 
 

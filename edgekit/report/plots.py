@@ -30,7 +30,7 @@ STYLE: dict[Any, Any] = {
 
 def lines(series: Series, x_label: str, y_label: str, *, marker: str = "", log_x: bool = False) -> str:
     def draw(axes: Axes) -> None:
-        drawn = [axes.plot(*points, marker=marker, markersize=8)[0] for points in series.values()]
+        drawn = [axes.plot(x, y, marker=marker or "o" * (len(x) == 1), markersize=8)[0] for x, y in series.values()]
         axes.legend(drawn, list(series))
         axes.set(xlabel=x_label, ylabel=y_label)
         if log_x:

@@ -1,12 +1,13 @@
 """The page that `run` leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from edgekit.core.images import encode_image
 from edgekit.core.metrics import AT_50, Accuracy
+from edgekit.inspection.escapes import Evidence
 from edgekit.report import plots
 from edgekit.report.mistakes import Mistake
 from edgekit.report.page import data_uri, render
@@ -16,7 +17,12 @@ MISTAKES_SHOWN = 10
 
 
 def run_page(
-    report: dict[str, Any], accuracy: Accuracy, misses: Sequence[Mistake], alarms: Sequence[Mistake], examples: bytes
+    report: dict[str, Any],
+    accuracy: Accuracy,
+    misses: Sequence[Mistake],
+    alarms: Sequence[Mistake],
+    examples: bytes,
+    evidence: Mapping[str, Evidence],
 ) -> str:
     """Return the HTML for `report`, the contents of report.json, and the shipped model's final scoring."""
     recall = np.linspace(0, 1, 101).tolist()
@@ -27,6 +33,7 @@ def run_page(
         **report,
         curves=plots.lines(curves, "recall", "precision at IoU 0.5"),
         trade=plots.lines(trade, "latency, ms", "AP on validation", marker="o", log_x=True),
+        escapes=_escapes_plot(evidence, report["shipped"]["escapes"]["thresholds"]),
         galleries=[
             ("Worst misses", "taken for", _gallery(misses)),
             ("Worst false alarms", "labelled", _gallery(alarms)),
@@ -34,6 +41,16 @@ def run_page(
         examples=data_uri(examples),
         colours={"labelled": LABELLED, "found": FOUND},
     )
+
+
+def _escapes_plot(evidence: Mapping[str, Evidence], thresholds: Mapping[str, float]) -> str:
+    series = {}
+    for split, each in evidence.items():
+        point = each.at(np.array(list(thresholds.values())))
+        series[f"{split}, one threshold for all classes"] = each.curve()
+        series[f"{split}, as shipped"] = ([point["false_calls_per_board"]], [point["escape_rate"]])
+    percent = {name: (calls, [100 * rate for rate in rates]) for name, (calls, rates) in series.items()}
+    return plots.lines(percent, "false calls per board", "defects that escape, %")
 
 
 def _gallery(mistakes: Sequence[Mistake]) -> list[tuple[Mistake, str]]:

@@ -10,6 +10,7 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import sha256
 from edgekit.core.manifest import Manifest, Precision, Record, Versioned
 from edgekit.runtime.cuda import Gpu
+from edgekit.runtime.runner import Limits
 
 MAGIC = b"EDGEKIT\0"
 PREFIX = struct.Struct("<8sI")
@@ -21,6 +22,10 @@ class Profile(Record):
     smallest: tuple[int, ...]
     usual: tuple[int, ...]
     largest: tuple[int, ...]
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.largest[0], self.smallest[1:3], self.largest[1:3])
 
     def admits(self, shape: tuple[int, ...]) -> bool:
         limits = zip(self.smallest, shape, self.largest, strict=False)

@@ -1,5 +1,6 @@
 """Non-maximum suppression, with the suppressed boxes voting on where the survivor lies."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ from edgekit.core.boxes import iou
 
 OVERLAP = 0.5  # No lower, or the search for rivals below would miss some.
 VOTER_SHARE = 0.5  # Of the survivor's score. Tied to it, so that a box does not move with the threshold.
+BLOCK = 64  # Contenders whose overlaps are worked out together, since NumPy's calls cost more than its sums.
+STANDING = 2**31 - 1
 CLASS_GAP = 2.0**24  # In pixels: keeps the classes apart in one sorted list.
 
 
@@ -33,20 +36,31 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limi
 
     contenders = np.flatnonzero(flat >= thresholds[labels])
     contenders = contenders[np.argsort(-flat[contenders], kind="stable")]
-    runs = heights.searchsorted(labels[contenders, None] * CLASS_GAP + boxes[contenders, 1::2])
-    standing = np.ones(len(flat), bool)
-    kept, voted = [], []
-    for index, (first, last) in zip(contenders.tolist(), runs.tolist(), strict=True):
-        if not standing[index]:
-            continue
-        first, last = min(first, index), max(last, index + 1)
-        same = (iou(boxes[index], boxes[first:last]) > OVERLAP) & standing[first:last]
-        same[index - first] = True  # The survivor itself, even if its box is empty.
-        group = first + np.flatnonzero(same)
-        standing[group] = False
-        votes = np.maximum(flat[group] - flat[index] * VOTER_SHARE, 0) + 1e-12
-        kept.append(index)
-        voted.append(votes @ boxes[group] / votes.sum())
-        if len(kept) == limit:
-            break
-    return Survivors(np.array(voted, np.float32).reshape(-1, 4), flat[kept], labels[kept], cells[kept])
+    runs = heights.searchsorted(labels[:, None] * CLASS_GAP + boxes[:, 1::2])
+    owners = np.full(len(flat), STANDING)  # The rank of the survivor that removed each.
+    kept: list[int] = []
+    while len(contenders) and len(kept) != limit:
+        block, contenders = contenders[:BLOCK], contenders[BLOCK:]
+        for index, rivals in zip(block.tolist(), _rivals(block, boxes, runs), strict=True):
+            if owners[index] == STANDING and len(kept) != limit:
+                owners[rivals] = np.minimum(owners[rivals], len(kept))
+                owners[index] = len(kept)  # Even if its box is empty.
+                kept.append(index)
+        contenders = contenders[owners[contenders] == STANDING]
+
+    voters = np.flatnonzero(owners != STANDING)
+    ranks, best = owners[voters], flat[kept]
+    votes = np.maximum(flat[voters] - best[ranks] * VOTER_SHARE, 0).astype(float) + 1e-12
+    sums = np.column_stack([np.bincount(ranks, votes * edge) for edge in boxes[voters].T])
+    return Survivors((sums / np.bincount(ranks, votes)[:, None]).astype(np.float32), best, labels[kept], cells[kept])
+
+
+def _rivals(block: np.ndarray, boxes: np.ndarray, runs: np.ndarray) -> list[np.ndarray]:
+    """Return, for each box of the block, those in its run that it overlaps."""
+    first, last = runs[block].T
+    counts = np.maximum(last - first, 0)
+    ends = counts.cumsum()
+    others = np.arange(ends[-1]) + (first + counts - ends).repeat(counts)
+    close = np.flatnonzero(iou(boxes[block].repeat(counts, axis=0), boxes.take(others, axis=0)) > OVERLAP)
+    rivals = others[close]
+    return [rivals[start:stop] for start, stop in pairwise([0, *close.searchsorted(ends).tolist()])]

@@ -9,13 +9,17 @@ import numpy as np
 from edgekit.core.boxes import Detections, clip, sides
 from edgekit.core.console import track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import ImageLike, model_input, pad
+from edgekit.core.images import ImageLike, Size
 from edgekit.core.manifest import Manifest
 from edgekit.core.masks import Masks
+from edgekit.runtime.frames import OTHER_SCALE, Frame, Framer
 from edgekit.runtime.nms import suppress
-from edgekit.runtime.runner import Runner
+from edgekit.runtime.runner import Limits, Runner
+from edgekit.runtime.tiles import run_in_tiles
 
 DEFAULT_THRESHOLD = 0.3
+SCALES = (0.125, 16)
+ANY_RUNNER = Limits()
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,12 +28,20 @@ Result = TypeVar("Result")
 class Predictor:
     workers = 1  # Images that `map` works on at once.
 
-    def __init__(self, runner: Runner, manifest: Manifest) -> None:
-        self.runner = runner
-        self.manifest = manifest
+    def __init__(self, runner: Runner, manifest: Manifest, limits: Limits = ANY_RUNNER) -> None:
+        self.runner, self.manifest, self.limits = runner, manifest, limits
         self.classes = manifest.classes
         stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
         self.thresholds = np.array(stored, np.float32)
+        self.at_scale(1)
+
+    def at_scale(self, scale: float) -> "Predictor":
+        """From now on, take images in which things are `scale` times as large as in the training images."""
+        if not SCALES[0] <= scale <= SCALES[1]:
+            raise EdgekitError(f"the scale must be from {SCALES[0]} to {SCALES[1]}, got {scale}")
+        wanted = self.manifest.preprocessing
+        self.framer = Framer(wanted.channels, scale * wanted.scale, wanted.aligns)
+        return self
 
     def predict(
         self,
@@ -45,42 +57,44 @@ class Predictor:
         min_score: takes the place of the model's stored thresholds.
         limit: keep only so many of the most confident detections.
         """
-        pixels = self.read(image, golden)
-        return self.finish(self.run(pixels), pixels, min_score=min_score, limit=limit)
+        frame = self.read(image, golden)
+        return self.finish(self.run(frame), frame.size, min_score=min_score, limit=limit)
 
-    def read(self, image: ImageLike, golden: ImageLike | None = None) -> np.ndarray:
+    def read(self, image: ImageLike, golden: ImageLike | None = None) -> Frame:
         wanted = self.manifest.preprocessing
         if wanted.golden and golden is None:
             raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
         if golden is not None and not wanted.golden:
             raise EdgekitError("this model was trained without golden boards, so it cannot use one")
-        return model_input(image, golden, wanted.channels)
+        return self.framer(image, golden)
 
-    def batch(self, images: Sequence[np.ndarray]) -> np.ndarray:
-        """Return the network's input for images of one size."""
-        return np.stack([pad(pixels, self.manifest.preprocessing.multiple) for pixels in images])
-
-    def run(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Return the network's outputs for one image."""
-        return [output[0] for output in self.runner.run(self.batch([pixels]))]
+    def run(self, frame: Frame) -> list[np.ndarray]:
+        """Return the network's outputs, with the boxes in pixels of the image as it was given."""
+        boxes, *others = run_in_tiles(self.runner, self.limits, frame.pixels, self.manifest.preprocessing.multiple)
+        return [boxes if frame.scale == 1 else boxes * frame.scale, *others]
 
     def finish(
-        self,
-        outputs: Sequence[np.ndarray],
-        pixels: np.ndarray,
-        *,
-        min_score: float | None = None,
-        limit: int | None = None,
+        self, outputs: Sequence[np.ndarray], size: Size, *, min_score: float | None = None, limit: int | None = None
     ) -> Detections:
-        """Turn the network's outputs for one image, `pixels` before padding, into detections."""
+        """Turn the network's outputs for one image into detections."""
         boxes, scores, *grids = outputs
-        # NaN passes no threshold, so a broken model would otherwise call every board good.
-        if not np.isfinite(scores.max() + boxes.max()):
-            raise EdgekitError("the model's output is not finite; its weights are damaged or it overflowed")
-        kept, size = suppress(boxes, scores, self.thresholds_for(min_score), limit), (pixels.shape[1], pixels.shape[0])
+        kept = suppress(boxes, scores, self.thresholds_for(min_score), limit)
         masks = Masks(grids[0][kept.cells], boxes[kept.cells], size) if grids else None
         found = Detections(clip(kept.boxes, *size), kept.scores, kept.labels, self.classes, masks)
         return found.select(sides(found.boxes).min(axis=1) > 0)
+
+    def scale_doubt(self, size: Size) -> str | None:
+        """Say if an image's size suggests another magnification than that of training."""
+        wanted = self.manifest.preprocessing
+        sides_now = np.sort(size) / self.framer.scale
+        to_usual, to_largest = (sides_now / np.sort(each) for each in (wanted.usual_size, wanted.largest_size))
+        if to_largest.min() <= OTHER_SCALE and to_usual.max() >= 1 / OTHER_SCALE**2:
+            return None
+        ratio = np.sqrt(to_usual.prod())
+        return (
+            f"its sides are {ratio:.2f} times those of the usual training image. Say how many times as large things "
+            "appear in it with --scale, which is 1 if only the view differs"
+        )
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
         """Return the results of work that uses this predictor, in order."""

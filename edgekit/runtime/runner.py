@@ -1,11 +1,19 @@
 """What a back end must provide."""
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 INPUT = "pixels"
 OUTPUTS = ("boxes", "scores")
+
+
+class Limits(NamedTuple):
+    """What one call of a network may take. Sizes are height and width."""
+
+    batch: int = 1  # A CPU gains nothing from more.
+    smallest: tuple[int, ...] = (0, 0)
+    largest: tuple[int, ...] = (2048, 2048)  # Bounds the memory.
 
 
 class Runner(Protocol):

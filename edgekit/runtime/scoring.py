@@ -13,9 +13,13 @@ LIMIT = 300
 
 def score(predictor: Predictor, samples: Sequence[Sample]) -> tuple[Accuracy, list[Detections]]:
     """Return the accuracy on samples whose labels are numbered as the model's, and what was found in each."""
-    found = predictor.map(
+    found = find_all(predictor, samples)
+    return coco_accuracy(samples, found, predictor.classes), found
+
+
+def find_all(predictor: Predictor, samples: Sequence[Sample]) -> list[Detections]:
+    return predictor.map(
         lambda sample: predictor.predict(sample.image, sample.golden, min_score=MIN_SCORE, limit=LIMIT),
         samples,
         "scoring",
     )
-    return coco_accuracy(samples, found, predictor.classes), found

@@ -9,22 +9,24 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from edgekit.core.boxes import sides
-from edgekit.core.images import model_input, round_up
+from edgekit.core.images import round_up
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
 from edgekit.nn.detector import Detector
+from edgekit.train.camera import roughened
 from edgekit.train.cutting import Focus, Framing, Labelled, cut, sheet
+from edgekit.train.images import ImageCache
 from edgekit.train.views import Batch, allowed_views
 
 SMALLEST_CROP, LARGEST_CROP = 128, 640
+SMALL_BOX, LARGE_BOX = 16, 256  # Pixels. The coarsest head of a fast student is meant for the latter.
 BATCH_PIXELS = 32 * 128**2
 SMALLEST_BATCH = 4
 FEWEST_CELLS = 4  # Across a model's coarsest map. With fewer it sees only borders, and fails on whole images.
 AROUND_A_BOX, AROUND_AN_ALARM = 0.55, 0.35  # Shares of the crops. The others fall anywhere.
 ANY_VIEW = 0.2  # The share of crops that may be turned even if the boxes lie one way.
 LEANING = 0.25  # The mean natural logarithm of a class's aspect ratio from which they do.
-CACHE_BYTES = 2**30
 NO_ALARMS, FULL_ZOOM = np.zeros((1, 1, 5)), Framing()
 
 
@@ -41,29 +43,17 @@ class Canvas(NamedTuple):
         return cls(max(m.multiple for m in models), max(m.context for m in models), learner.mask_side)
 
 
-class ImageCache:
-    """Decoded images, kept until they fill `CACHE_BYTES`. Later ones are decoded on each use."""
-
-    def __init__(self, channels: int) -> None:
-        self._channels = channels
-        self._kept: dict[Sample, np.ndarray] = {}
-        self._room = CACHE_BYTES
-
-    def __getitem__(self, sample: Sample) -> np.ndarray:
-        pixels = self._kept.get(sample)
-        if pixels is None:
-            pixels = model_input(sample.image, sample.golden, self._channels)
-            if pixels.nbytes <= self._room:
-                self._kept[sample] = pixels
-                self._room -= pixels.nbytes
-        return pixels
-
-
 def crop_side(samples: Sequence[Sample], canvas: Canvas) -> int:
     """Return a side that holds most boxes twice over and the models' context, and is no larger than the images."""
     box = np.quantile(sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1), 0.9)
     image = max(max(sample.size) for sample in samples)
     return round_up(min(max(2 * box, SMALLEST_CROP, canvas.context), LARGEST_CROP, image), canvas.multiple)
+
+
+def scale_for(samples: Sequence[Sample]) -> int:
+    """Return what to divide the images' sides by so that large boxes fit a crop, as far as small ones allow."""
+    small, large = np.quantile(sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1), [0.05, 0.9])
+    return max(1, min(math.ceil(large / LARGE_BOX), int(small / SMALL_BOX)))
 
 
 def lie_one_way(samples: Sequence[Sample]) -> bool:
@@ -129,6 +119,8 @@ class Crops:
 
     def _crop(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
         crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side, framing)
+        if self.images.framer.aligns:
+            crop = crop._replace(pixels=torch.from_numpy(roughened(rng, crop.pixels.numpy())))
         views = self._every_view if rng.random() < ANY_VIEW else self.views
         return crop.seen(views[rng.integers(len(views))])
 

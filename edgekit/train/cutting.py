@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional as F
 
 from edgekit.core.boxes import area, clip
+from edgekit.core.images import is_thresholded
 from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.core.masks import grid_over
 from edgekit.data import Sample
@@ -18,7 +19,6 @@ SEAM = 8  # Pixels on either side of a join between crops, where cut traces woul
 ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
 STRETCH = 0.1
 LIGHT = 0.15
-FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
 VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 
 Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
@@ -87,9 +87,7 @@ def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: in
         np.arange(start, start + length, dtype=np.intp) for start, length in zip(corner, window, strict=True)
     )
     pixels = image.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
-    # Blending would give a thresholded image greys that it never has; repeating pixels would spoil a texture.
-    glance = pixels[::4, ::4]
-    mode = "nearest-exact" if np.mean((glance > 32) & (glance < 224)) < FEW_GREYS else "bilinear"
+    mode = "nearest-exact" if is_thresholded(pixels) else "bilinear"  # Repeated pixels would spoil a texture.
     return F.interpolate(torch.from_numpy(pixels).permute(2, 0, 1)[None], side, mode=mode)[0].permute(1, 2, 0).numpy()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgekit.core.boxes import SAME_OBJECT, iou
+from edgekit.core.boxes import SAME_OBJECT, TOUCHING, iou
 from edgekit.core.images import pad
 from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.nn.assign import IGNORE
@@ -21,7 +21,6 @@ from edgekit.train.crops import LARGEST_CROP, Crops
 
 PER_IMAGE = 6
 MIN_SCORE = 0.15
-TOUCHING = 0.1  # An IoU above which a box is a poor hit and not a false alarm.
 PRIOR_BOXES = 100  # What the shift that training starts from counts as.
 
 

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from edgekit.workflows.chain import demo, run
     from edgekit.workflows.checking import check
     from edgekit.workflows.exporting import export
-    from edgekit.workflows.predicting import evaluate, predict
+    from edgekit.workflows.inspecting import inspect, inspect_each
+    from edgekit.workflows.judging import evaluate, threshold
+    from edgekit.workflows.predicting import predict
     from edgekit.workflows.training import distill, prune, quantize, train
 
 __all__ = [
@@ -22,10 +24,13 @@ __all__ = [
     "evaluate",
     "export",
     "fewshot",
+    "inspect",
+    "inspect_each",
     "predict",
     "prune",
     "quantize",
     "run",
+    "threshold",
     "train",
 ]
 
@@ -35,7 +40,9 @@ _MODULES = {
     "chain": ("demo", "run"),
     "checking": ("check",),
     "exporting": ("export",),
-    "predicting": ("evaluate", "predict"),
+    "inspecting": ("inspect", "inspect_each"),
+    "judging": ("evaluate", "threshold"),
+    "predicting": ("predict",),
     "training": ("distill", "prune", "quantize", "train"),
 }
 

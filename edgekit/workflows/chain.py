@@ -11,7 +11,7 @@ from pydantic import Field
 
 from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
 from edgekit.core.console import say
-from edgekit.core.errors import GateError
+from edgekit.core.errors import EdgekitError, GateError
 from edgekit.core.files import PathLike, read_text
 from edgekit.core.manifest import Record
 from edgekit.data import DataLike, Sample
@@ -22,7 +22,8 @@ from edgekit.teachers import TEACHERS
 from edgekit.train.schedule import Budget
 from edgekit.workflows import shipping
 from edgekit.workflows.exporting import export
-from edgekit.workflows.folders import claim, refuse_foreign
+from edgekit.workflows.folders import claim, group_to_resume, refuse_foreign
+from edgekit.workflows.judging import check_escape_rate
 from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
 from edgekit.workflows.pruning import Goal, Target
@@ -67,6 +68,7 @@ def run(
     target: str = "cpu",
     speedup: float = 1.3,
     tolerance: float = 0.01,
+    max_escape: float = 0.01,
     unlabelled: Unlabelled = (),
     **options: Any,
 ) -> dict[str, Any]:
@@ -74,9 +76,11 @@ def run(
 
     teacher: a name to train, or a checkpoint.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
+    max_escape: as for `threshold`.
     unlabelled, options: as for `distill`.
     """
-    settings = Options.given(options, default_minutes=30)
+    settings = group_to_resume(Path(out), Options.given(options, default_minutes=30))
+    check_escape_rate(max_escape)
     clock, folder = Clock(settings.minutes), Path(out)
     choices = Choices.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
     spec_named(student, "student")
@@ -91,6 +95,7 @@ def run(
     job = {
         "command": "run",
         "data": training_set.dataset.fingerprint(training_set.dataset.splits),
+        "group": training_set.group,
         "teacher": given.manifest.weights_sha256 if given else str(teacher),
         **choices.model_dump(),
         **settings.job,
@@ -100,8 +105,11 @@ def run(
     claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite)
     if all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
         say(f"{folder} is already finished")
-        return json.loads(read_text(folder / shipping.REPORT))
-    return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, trained=given is not None)
+        report = json.loads(read_text(folder / shipping.REPORT))
+        if report.get("max_escape", max_escape) != max_escape:
+            raise EdgekitError(f"{folder / MODEL} is fitted to another --max-escape; use edgekit threshold on it")
+        return report
+    return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, given is not None, max_escape)
 
 
 def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:
@@ -122,7 +130,7 @@ class _Chain:
         self.judging_seconds: float = FIRST_GUESS_SECONDS
         self.seconds_per_pixel = FIRST_GUESS_PER_PIXEL
 
-    def follow(self, teacher: Checkpoint, labelling: Labelling, trained: bool) -> dict[str, Any]:
+    def follow(self, teacher: Checkpoint, labelling: Labelling, trained: bool, max_escape: float) -> dict[str, Any]:
         if trained:
             self._judge(TEACHER, teacher.save(self.folder / TEACHER))
         else:
@@ -143,6 +151,8 @@ class _Chain:
         report |= self.choices.model_dump() | {
             "teacher": teacher.manifest.architecture.name,
             "quantized_from": "student" if base is student else "pruned",
+            "max_escape": max_escape,
+            "golden": self.data.golden,
             "skipped": self.skipped,
             "minutes": self.clock.spent / 60,
             "data": {
@@ -152,7 +162,7 @@ class _Chain:
                 "warnings": self.data.warnings,
             },
         }
-        return ship(self.folder, self.candidates[report["shipped"]["stage"]].path, dataset, report)
+        return ship(self.folder, self.candidates[report["shipped"]["stage"]], dataset, report)
 
     def _stage(self, name: str, work: Callable[[Stage], Checkpoint]) -> Checkpoint:
         stage = Stage(self.folder / name, self.data, lambda: self._budget(name))
@@ -186,8 +196,8 @@ class _Chain:
                 export(path.parent, out=path, images=[sample.image for sample in self.data.validation[:2]])
         exported = time.monotonic()
         with load_for_many(path) as predictor:
-            accuracy, _ = score(predictor, self.data.validation)
-        self.candidates[name] = Candidate(path, accuracy)
+            accuracy, found = score(predictor, self.data.validation)
+        self.candidates[name] = Candidate(path, accuracy, found)
         if name != TEACHER:
             self.judging_seconds = MARGIN * (time.monotonic() - started)
             self.seconds_per_pixel = MARGIN * (time.monotonic() - exported) / _pixels(self.data.validation)

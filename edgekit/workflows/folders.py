@@ -7,6 +7,8 @@ from typing import Any
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text, write_json
+from edgekit.core.manifest import BY_IMAGE
+from edgekit.workflows.options import Options
 
 JOB = "job.json"
 
@@ -16,6 +18,13 @@ def refuse_foreign(folder: Path, overwrite: bool) -> None:
         raise EdgekitError(f"{folder} is a file; --out takes a folder")
     if not overwrite and not (folder / JOB).exists() and any(folder.glob("[!.]*")):
         raise EdgekitError(f"{folder} is not empty; choose another --out or pass --overwrite")
+
+
+def group_to_resume(folder: Path, options: Options) -> Options:
+    """Return the options with the grouping of the job that is in the folder, unless they name their own."""
+    if options.group or options.overwrite or not (folder / JOB).exists():
+        return options
+    return options.model_copy(update={"group": _saved(folder)["group"]})
 
 
 def claim(folder: Path, job: dict[str, Any], products: Sequence[str], *, data: Path, overwrite: bool) -> None:
@@ -31,8 +40,7 @@ def claim(folder: Path, job: dict[str, Any], products: Sequence[str], *, data: P
         for file in [file for pattern in products for file in folder.glob(pattern)]:
             file.unlink()
     elif (folder / JOB).exists():
-        with reading(folder / JOB):
-            earlier = dict(json.loads(read_text(folder / JOB)))
+        earlier = _saved(folder)
         if changed := [key for key in earlier | job if earlier.get(key) != job.get(key)]:
             raise EdgekitError(
                 f"{folder} holds a job that differs in {', '.join(changed)}. Repeat that command to resume it "
@@ -40,3 +48,8 @@ def claim(folder: Path, job: dict[str, Any], products: Sequence[str], *, data: P
             )
         return
     write_json(folder / JOB, job)
+
+
+def _saved(folder: Path) -> dict[str, Any]:
+    with reading(folder / JOB):
+        return {"group": BY_IMAGE} | dict(json.loads(read_text(folder / JOB)))  # As 0.1.0 did, without saying so.

@@ -12,7 +12,7 @@ from edgekit.core.files import PathLike
 from edgekit.data import DataLike
 from edgekit.runtime.scoring import score
 from edgekit.train.schedule import Budget
-from edgekit.workflows.folders import claim
+from edgekit.workflows.folders import claim, group_to_resume
 from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
 from edgekit.workflows.stage import PRODUCTS, Stage
@@ -26,7 +26,7 @@ class Job:
 
     def __init__(self, command: str, out: PathLike, options: Options, *inputs: PathLike) -> None:
         self.clock = Clock(options.minutes)
-        self.command, self.folder, self.options = command, Path(out), options
+        self.command, self.folder, self.options = command, Path(out), group_to_resume(Path(out), options)
         self.inputs = [Checkpoint.load(path) for path in inputs]
         for path, checkpoint in zip(inputs, self.inputs, strict=True):
             if Path(path).resolve() == self.folder.resolve():
@@ -51,8 +51,8 @@ class Job:
         """Do the work unless it is done, and return its summary. A `teacher` first labels what the user has not."""
         labelling = Labelling(data, teacher.manifest, unlabelled) if teacher else None
         inputs = [checkpoint.manifest.weights_sha256 for checkpoint in self.inputs]
-        job = {"command": self.command, "data": data.fingerprint, "inputs": inputs} | settings | self.options.job
-        job |= labelling.job if labelling else {}
+        job = {"command": self.command, "data": data.fingerprint, "group": data.group, "inputs": inputs}
+        job |= settings | self.options.job | (labelling.job if labelling else {})
         claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite)
 
         def budget() -> Budget:

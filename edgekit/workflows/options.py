@@ -15,6 +15,7 @@ class Options(Record):
     steps: PositiveInt | None = None
     seed: NonNegativeInt = 0
     with_golden: bool = False
+    group: str | None = None
     mirror: bool = True
     turn: bool = True
     pretrained: bool = True
@@ -28,7 +29,7 @@ class Options(Record):
     @property
     def job(self) -> dict[str, Any]:
         """Those that decide the result."""
-        return self.model_dump(exclude={"overwrite"})
+        return self.model_dump(exclude={"overwrite", "group"})
 
 
 class Clock:

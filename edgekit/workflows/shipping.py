@@ -5,10 +5,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgekit.bench.measure import Plan, measure
+from edgekit.core.boxes import Detections
 from edgekit.core.files import write_atomically, write_json
 from edgekit.core.images import encode_image
 from edgekit.core.metrics import Accuracy
 from edgekit.data import Dataset
+from edgekit.export.relabel import with_claim
+from edgekit.inspection.claim import claim_for
+from edgekit.inspection.escapes import Evidence
 from edgekit.loading import load_for_many
 from edgekit.report.mistakes import find_mistakes
 from edgekit.report.pictures import annotated, side_by_side
@@ -18,12 +22,14 @@ from edgekit.runtime.scoring import score
 MODEL, PAGE, REPORT, EXAMPLES = "model.onnx", "report.html", "report.json", "examples.png"
 TEACHER = "teacher"
 TIMING_SECONDS = 0.5
+TIE = 0.03  # Among costs as near as this, accuracy decides, and not the noise in a timing.
 EXAMPLE_COUNT, EXAMPLE_HEIGHT = 3, 400
 
 
 class Candidate(NamedTuple):
     path: Path
     accuracy: Accuracy  # On validation.
+    found: Sequence[Detections] = ()  # Likewise.
 
 
 def within_tolerance(accuracies: Mapping[str, Accuracy], tolerance: float) -> list[str]:
@@ -34,11 +40,12 @@ def within_tolerance(accuracies: Mapping[str, Accuracy], tolerance: float) -> li
 
 def choose(stages: Sequence[dict[str, Any]], eligible: Sequence[str], target: str) -> str:
     """Return the fastest eligible stage. A CPU's clock says nothing of a GPU, so there it goes by arithmetic."""
-
-    def cost(stage: dict[str, Any]) -> tuple[float, ...]:
-        return (stage["p50_ms"],) if target == "cpu" else (stage["precision"] != "int8", stage["gflops"])
-
-    return min((stage for stage in stages if stage["name"] in eligible), key=cost)["name"]
+    left = [stage for stage in stages if stage["name"] in eligible]
+    if target != "cpu":
+        left = [stage for stage in left if stage["precision"] == "int8"] or left
+    cost = "p50_ms" if target == "cpu" else "gflops"
+    least = min(stage[cost] for stage in left)
+    return max((s for s in left if s[cost] <= least * (1 + TIE)), key=lambda stage: stage["validation"]["ap"])["name"]
 
 
 def compare(
@@ -65,16 +72,20 @@ def compare(
     }
 
 
-def ship(folder: Path, model: Path, dataset: Dataset, report: dict[str, Any]) -> dict[str, Any]:
+def ship(folder: Path, chosen: Candidate, dataset: Dataset, report: dict[str, Any]) -> dict[str, Any]:
     """Write the model, the page and, last of all, report.json, which marks the run as finished."""
-    write_atomically(folder / MODEL, model.read_bytes())
+    fitting = Evidence(dataset.split("val"), chosen.found)
+    claim = claim_for(fitting, report["max_escape"])
+    write_atomically(folder / MODEL, with_claim(chosen.path, claim))
     split = "test" if any(len(sample.labels) for sample in dataset.splits.get("test", [])) else "val"
     samples = dataset.split(split)
     with load_for_many(folder / MODEL) as predictor:
         accuracy, found = score(predictor, samples)
         misses, alarms = find_mistakes(samples, found, predictor.thresholds)
         pictures = [annotated(s.image, predictor.predict(s.image, s.golden)) for s in samples[:EXAMPLE_COUNT]]
+    evidence = {"val": fitting, split: Evidence(samples, found)}
     report["shipped"] |= {
+        "escapes": claim | {"observed": evidence[split].at(predictor.thresholds)},
         "split": split,
         "accuracy": accuracy.to_json(),
         "boxes": sum(len(sample.labels) for sample in samples),
@@ -83,6 +94,6 @@ def ship(folder: Path, model: Path, dataset: Dataset, report: dict[str, Any]) ->
     }
     examples = encode_image(side_by_side(pictures, EXAMPLE_HEIGHT))
     write_atomically(folder / EXAMPLES, examples)
-    write_atomically(folder / PAGE, run_page(report, accuracy, misses, alarms, examples))
+    write_atomically(folder / PAGE, run_page(report, accuracy, misses, alarms, examples, evidence))
     write_json(folder / REPORT, report)
     return report

@@ -153,7 +153,9 @@ class Stage:
     def _save(self, checkpoint: Checkpoint, command: str, details: dict[str, Any]) -> Checkpoint:
         shift = details.pop("label_shift", checkpoint.manifest.label_shift)
         lineage = (*checkpoint.manifest.lineage, Step(command=command, data=self.data.fingerprint, details=details))
-        manifest = checkpoint.manifest.changed(lineage=lineage, symmetry=self.data.symmetry, label_shift=shift)
+        manifest = checkpoint.manifest.changed(
+            lineage=lineage, symmetry=self.data.symmetry, group=self.data.group, label_shift=shift
+        )
         saved = Checkpoint(checkpoint.model, manifest).save(self.folder)
         (self.folder / STATE).unlink(missing_ok=True)
         return saved

@@ -3,51 +3,67 @@
 from collections import Counter
 from collections.abc import Sequence
 from statistics import median_high
+from typing import Any
 
 import numpy as np
 import torch
 
 from edgekit.checkpoint import Checkpoint, spec_named
-from edgekit.core.console import say
+from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.manifest import Architecture, Manifest, Preprocessing, Symmetry
-from edgekit.data import DataLike, open_dataset
-from edgekit.data.checks import decode_all, warnings_for
+from edgekit.core.manifest import BY_LOOKS, Architecture, Manifest, Preprocessing, Symmetry
+from edgekit.data import DataLike, Sample, open_dataset
+from edgekit.data.checks import warnings_for
 from edgekit.data.golden import with_golden
+from edgekit.data.holding import with_validation
+from edgekit.data.looks import looks_of
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
-from edgekit.train.crops import Canvas, Crops, ImageCache
+from edgekit.runtime.frames import Framer
+from edgekit.train.crops import Canvas, Crops, scale_for
+from edgekit.train.images import ImageCache
 from edgekit.workflows.options import Options
 
 
 class TrainingSet:
     """Opening one finds every fault in the data, before any training.
 
-    like: a model whose classes, channels, golden boards and symmetry must be kept.
+    like: a model whose classes, preprocessing and symmetry must be kept.
     hold_out: whether to take validation images from training if there are none.
     """
 
     def __init__(self, data: DataLike, options: Options, like: Manifest | None = None, hold_out: bool = True) -> None:
         dataset = open_dataset(data)
         self.options = options
-        self.warnings = warnings_for(dataset)
         self.golden = like.preprocessing.golden if like else options.with_golden
         if like:
             dataset = dataset.for_classes(like.classes, like.architecture.name)
             if options.with_golden and not self.golden:
                 raise EdgekitError(f"{like.architecture.name} was trained without golden boards; drop --with-golden")
         dataset = with_golden(dataset) if self.golden else dataset
-        self.dataset = dataset.with_validation() if hold_out else dataset
-        self.train = self.dataset.split("train")
+        self.group = options.group or (like.group if like else BY_LOOKS)
+        self.dataset = with_validation(dataset, self.group) if hold_out else dataset
+        self.warnings = warnings_for(self.dataset)
+        train = self.dataset.split("train")
         self.validation = self.dataset.split("val") if "val" in self.dataset.splits else []
-        grey = dict(zip(self.dataset.samples, decode_all(self.dataset.samples), strict=True))
-        self.channels = like.preprocessing.channels if like else 1 if all(map(grey.get, self.train)) else 3
+        self.framing = _framing_for(train, self.golden, dataset.format)
+        if like:
+            self.framing = like.preprocessing.model_dump(include=set(self.framing))
+        self.framer = Framer(**self.framing)
+        self.train = [sample.shrunk(self.framer.scale) for sample in train]
         known = like.symmetry if like else Symmetry()
         self.symmetry = Symmetry(mirror=options.mirror and known.mirror, turn=options.turn and known.turn)
         self.fingerprint = self.dataset.fingerprint()
-        self._images = ImageCache(self.channels)
+        self._images = ImageCache(self.framer)
+        if self.golden:
+            self._pair_all()
         for warning in self.warnings:
             say(f"warning: {warning}")
+
+    def _pair_all(self) -> None:
+        learned = set(self.dataset.splits["train"])
+        for sample in track(self.dataset.samples, "pairing golden boards"):
+            _ = self._images[sample] if sample in learned else self.framer(sample.image, sample.golden)
 
     def crops(self, canvas: Canvas, device: torch.device, seed: tuple[int, int], new: Sequence[int] = ()) -> Crops:
         return Crops(self.train, self._images, canvas, symmetry=self.symmetry, seed=seed, device=device, new=new)
@@ -66,14 +82,14 @@ class TrainingSet:
         if any(sample.outlines for sample in self.train):
             spec = spec.with_masks()
         torch.manual_seed(self.options.seed)
-        planes, classes = self.channels * (1 + self.golden), self.dataset.classes
+        planes, classes = self.framer.channels * (1 + self.golden), self.dataset.classes
         model = spec.build(planes, len(classes), pretrained=pretrained and self.options.pretrained)
         widths, heights = zip(*(sample.size for sample in self.train), strict=True)
         manifest = Manifest(
             architecture=Architecture(name=name, family=spec.family, spec=spec.model_dump(mode="json")),
             classes=classes,
             preprocessing=Preprocessing(
-                channels=self.channels,
+                **self.framing,
                 golden=self.golden,
                 multiple=model.multiple,
                 usual_size=(median_high(widths), median_high(heights)),
@@ -81,3 +97,11 @@ class TrainingSet:
             ),
         )
         return Checkpoint(model.eval(), manifest)
+
+
+def _framing_for(train: Sequence[Sample], golden: bool, format: str) -> dict[str, Any]:
+    return {
+        "channels": 1 if all(look.grey for look in looks_of(train)) else 3,
+        "scale": scale_for(train),
+        "aligns": golden and format != "deeppcb",  # Whose pairs come aligned.
+    }

@@ -1,9 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
 from edgekit import EdgekitError
-from edgekit.core.images import as_size, find_images, image_size, model_input, pad, read_image, to_pixels
+from edgekit.core.images import as_size, find_images, image_size, pad, read_image, to_pixels
 
 GREY = np.random.default_rng(0).integers(0, 256, (6, 10), np.uint8)
 
@@ -46,10 +47,28 @@ def test_arrays_that_are_not_images_are_refused(array):
         to_pixels(array, 1)
 
 
-def test_a_golden_board_must_be_the_same_size():
-    assert model_input(GREY, GREY, 3).shape == (6, 10, 6)
-    with pytest.raises(EdgekitError, match="same size"):
-        model_input(GREY, GREY[1:], 1)
+@pytest.mark.parametrize(("shift", "suffix"), [(8, "png"), (4, "png"), (4, "tif")])
+def test_deep_colour_keeps_its_order_and_its_light(tmp_path, shift, suffix):
+    colour = np.dstack([GREY, GREY // 2, 255 - GREY])
+    cv2.imwrite(str(tmp_path / f"deep.{suffix}"), colour[..., ::-1].astype(np.uint16) << shift)
+    assert np.array_equal(read_image(tmp_path / f"deep.{suffix}"), colour)
+
+
+@pytest.mark.parametrize("suffix", ["bmp", "tif", "webp"])
+def test_lossless_files_give_the_same_pixels(tmp_path, suffix):
+    Image.fromarray(GREY).save(tmp_path / f"board.{suffix}", lossless=True)
+    assert np.array_equal(to_pixels(tmp_path / f"board.{suffix}", 1)[..., 0], GREY)
+
+
+@pytest.mark.parametrize(("scale", "shape"), [(2, (25, 41, 1)), (3, (17, 27, 1)), (0.5, (98, 162, 1))])
+def test_a_turned_jpeg_and_an_array_are_scaled_alike(tmp_path, scale, shape):
+    ramp = np.add.outer(np.arange(49), 2 * np.arange(81)).astype(np.uint8)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(np.rot90(ramp)).save(tmp_path / "turned.jpg", exif=exif, quality=98)
+    from_file, from_array = (to_pixels(source, 1, scale) for source in (tmp_path / "turned.jpg", ramp))
+    assert from_file.shape == from_array.shape == shape
+    assert np.abs(from_file.astype(int) - from_array).max() <= 5
 
 
 def test_padding_repeats_the_border_and_moves_nothing():

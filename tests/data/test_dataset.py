@@ -13,15 +13,6 @@ def dataset(boards):
     return open_dataset(boards)
 
 
-def test_validation_comes_out_of_training_only_and_is_always_the_same(dataset):
-    train, test = dataset.splits["train"], dataset.splits["test"]
-    split = replace(dataset, splits={"train": train, "test": test}).with_validation().splits
-    again = replace(dataset, splits={"train": train[::-1]}).with_validation().splits
-    assert (len(split["train"]), len(split["val"]), split["test"]) == (36, 4, test)
-    assert {*split["train"], *split["val"]} == set(train)
-    assert set(split["val"]) == set(again["val"])
-
-
 def test_classes_are_matched_by_name(dataset):
     renumbered = dataset.for_classes(("extra", *dataset.classes[::-1]), "model")
     for before, after in zip(dataset.samples, renumbered.samples, strict=True):

@@ -1,4 +1,6 @@
 import json
+import unicodedata
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -40,6 +42,34 @@ def labelme(root, shapes=({"shape_type": "rectangle", "points": [[40, 60], [10, 
     return write(root / f"{name}.json", json.dumps(document))
 
 
+def cvat(root, shape='<box label="short" xtl="10" ytl="20" xbr="40" ybr="60"/>', subset="default"):
+    save_image(root / "images/плата 1.png")
+    labels = "<meta><task><labels><label><name>short</name></label></labels></task></meta>"
+    image = f'<image name="day 1/плата 1.png" subset="{subset}" width="100" height="80">{shape}</image>'
+    return write(root / "annotations.xml", f"<annotations>\n{labels}{image}</annotations>")
+
+
+def region(kind="rectanglelabels", **value):
+    shape = value or {"x": 10, "y": 25, "width": 30, "height": 50}
+    return {"original_width": 100, "original_height": 80, "value": shape | {kind: ["short"]}}
+
+
+def label_studio(root, annotations=None, image="/data/upload/3/e97d4735-%D0%B6%201.png"):
+    annotations = annotations or [{"result": [region()]}]
+    save_image(root / "images/ж 1.png")
+    return write(root / "project-3.json", json.dumps([{"data": {"img": image}, "annotations": annotations}]))
+
+
+def brushed(box):
+    """Return a box on the 100×80 image as Label Studio packs a brush's pixels, with runs of both kinds."""
+    alpha = np.zeros((80, 100, 4), int)
+    alpha[box[1] : box[3], box[0] : box[2]] = 255
+    bits = f"{alpha.size:032b}{7:05b}{2:04b}{3:04b}{7:04b}{15:04b}" + "000" + "001" + "0" * 16
+    for value, run in groupby(alpha.ravel()[2:].tolist()):
+        bits += f"111{len(list(run)) - 1:016b}{value:08b}"
+    return np.packbits(list(map(int, bits))).tolist()
+
+
 def deeppcb(root, line="10 20 40 60 2"):
     save_image(root / "g/1/7_test.png")
     write(root / "g/1_not/7.txt", line)
@@ -47,7 +77,7 @@ def deeppcb(root, line="10 20 40 60 2"):
 
 
 @pytest.mark.parametrize("windows", [False, True])
-@pytest.mark.parametrize("make", [yolo, coco, voc, labelme, deeppcb])
+@pytest.mark.parametrize("make", [yolo, coco, voc, cvat, labelme, label_studio, deeppcb])
 def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, windows):
     file = make(tmp_path)
     if windows:
@@ -55,7 +85,7 @@ def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, 
             write(path, "\ufeff" + path.read_text("utf-8").replace("\n", "\r\n") + "\r\n\r\n")
     for dataset in map(open_dataset, (tmp_path, file)):
         (sample,) = dataset.split("train")
-        assert dataset.format == make.__name__
+        assert dataset.format == make.__name__.replace("_", "-")
         assert np.allclose(sample.boxes, [BOX])
         assert (dataset.classes[sample.labels[0]], sample.size, dataset.warnings) == ("short", (100, 80), ())
 
@@ -85,6 +115,13 @@ def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, 
         (voc, {"xmax": ""}, r"1\.xml: an <object> has no bndbox/xmax"),
         (voc, {"xmax": "<xmax>4</xmax>"}, "negative size"),
         (voc, {"xmax": "<xmax>"}, r"1\.xml: mismatched tag"),
+        (cvat, {"shape": '<box label="short" xtl="1"/>'}, r"annotations\.xml, image day 1.*'ytl' is missing"),
+        (cvat, {"shape": '<box label="x" xtl="1" ytl="1" xbr="5" ybr="5"/>'}, "unlisted class 'x'"),
+        (cvat, {"shape": "</image><track/><image>"}, "video tracks"),
+        (label_studio, {"image": "s3://bucket/gone.png"}, "'gone.png' is not under"),
+        (label_studio, {"annotations": [{"result": [region("choices")]}]}, "task 1: a shape needs one class"),
+        (label_studio, {"annotations": [{"result": [region(rle=[0] * 9)]}]}, "not the size of its image"),
+        (coco, {"annotation": {"bbox": None}}, "no bbox, and no mask"),
         (deeppcb, {"line": "10 20 40 60 0"}, "unknown class 0"),
     ],
 )
@@ -223,3 +260,80 @@ def test_labelme_reports_missing_and_damaged_files(tmp_path):
 def test_labelmes_own_examples(real_data, name, boxes, masks):
     counts = workflows.check(real_data / "formats" / name)
     assert (counts["format"], counts["boxes"], counts["masks"]) == ("labelme", boxes, masks)
+
+
+RUNS = {"size": [80, 100], "counts": [10 * 80 + 20, *[40, 40] * 29, 40, 20 + 60 * 80]}
+
+
+def drawn(**value):
+    return {"annotations": [{"result": [region("labels", **value)]}]}
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (cvat, {"shape": '<polygon label="short" points="10,20;40,20;10,60"/>'}),
+        (cvat, {"shape": '<mask label="short" rle="1,2" left="10" top="20" width="30" height="40"/>'}),
+        (cvat, {"shape": '<ellipse label="short" cx="25" cy="40" rx="20" ry="15" rotation="90"/>'}),
+        (cvat, {"shape": '<box label="short" xtl="5" ytl="25" xbr="45" ybr="55" rotation="90"/>'}),
+        (label_studio, drawn(points=[[10, 25], [40, 25], [10, 75]])),
+        (label_studio, drawn(x=40, y=25, width=40, height=37.5, rotation=90)),
+        (label_studio, drawn(x=25, y=50, radiusX=15, radiusY=25)),
+        (label_studio, drawn(rle=brushed(BOX))),
+        (label_studio, {"image": "/data/local-files/?d=boards%5C%D0%B6%201.png"}),
+        (coco, {"annotation": {"bbox": [], "segmentation": [WEDGE]}}),
+        (coco, {"annotation": {"bbox": None, "segmentation": RUNS}}),
+        (coco, {"annotation": {"iscrowd": 1, "segmentation": RUNS, "attributes": {}}}),
+    ],
+)
+def test_every_kind_of_shape_gives_its_box(tmp_path, make, change):
+    make(tmp_path, **change)
+    assert np.allclose(open_dataset(tmp_path).samples[0].boxes, [BOX])
+
+
+def test_label_studio_takes_one_annotation_a_task_and_no_unlabelled_task(tmp_path):
+    skipped, latest = {"result": [], "was_cancelled": True}, {"result": [], "updated_at": "2"}
+    label_studio(tmp_path, [latest, {"result": [region()], "updated_at": "1"}, skipped | {"updated_at": "3"}])
+    assert workflows.check(tmp_path)["boxes"] == 0
+    label_studio(tmp_path, [latest, {"result": [region()], "ground_truth": True}])
+    assert workflows.check(tmp_path)["boxes"] == 1
+    label_studio(tmp_path, [skipped])
+    with pytest.raises(EdgekitError, match="no labelled images"):
+        open_dataset(tmp_path)
+
+
+def test_labels_in_a_second_format_are_reported(tmp_path):
+    coco(tmp_path)
+    write(tmp_path / "annotations.xml", "<annotations/>")
+    assert "annotations.xml holds labels too" in open_dataset(tmp_path).warnings[0]
+
+
+def test_an_accent_may_be_stored_apart_from_its_letter(tmp_path):
+    coco(tmp_path, image={"file_name": "café.png"})
+    save_image(tmp_path / unicodedata.normalize("NFD", "café.png"))
+    assert open_dataset(tmp_path).samples[0].image.exists()
+
+
+@pytest.mark.parametrize("make", [coco, voc, cvat, labelme, label_studio])
+def test_labels_without_images_can_be_checked_and_not_trained_on(tmp_path, make):
+    make(tmp_path)
+    for image in [*tmp_path.rglob("*.png"), *tmp_path.rglob("*.jpg")]:
+        image.unlink()
+    found = workflows.check(tmp_path)
+    assert (found["images"], found["boxes"], "holds no images" in found["warnings"][0]) == (1, 1, True)
+    with pytest.raises(EdgekitError, match="holds no images"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "format", "images", "boxes"),
+    [
+        ("cvat/annotations.xml", "cvat", 12, 125),
+        ("cvat/instances.json", "coco", 12, 100),
+        ("label-studio/boxes.json", "label-studio", 2, 4),
+        ("label-studio/polygons.json", "label-studio", 1, 1),
+    ],
+)
+def test_real_exports_without_images(real_data, name, format, images, boxes):
+    found = workflows.check(real_data / "formats" / name)
+    assert (found["format"], found["images"], found["boxes"]) == (format, images, boxes)

@@ -89,3 +89,23 @@ def test_images_worked_on_at_once_give_the_same_rows_and_the_same_error(int8_onn
     (folder / "test-0003.jpg").write_text("not an image")
     with pytest.raises(edgekit.EdgekitError, match="test-0003"):
         workflows.predict(int8_onnx, folder, threads=3)
+
+
+def test_a_golden_board_that_comes_aligned_must_be_the_same_size():
+    model = Predictor(Canned([]), manifest_for(golden=True))
+    assert model.read(BLANK, BLANK).pixels.shape == (20, 30, 2)
+    with pytest.raises(edgekit.EdgekitError, match="same size"):
+        model.read(BLANK, BLANK[1:])
+
+
+def test_a_magnified_image_gives_the_same_boxes_in_its_own_pixels(float_onnx, board, tmp_path, capsys):
+    Image.open(board).resize((256, 256), Image.Resampling.NEAREST).save(tmp_path / "large.png")
+    found, magnified = (
+        edgekit.load(float_onnx).predict(board),
+        edgekit.load(float_onnx, scale=2).predict(tmp_path / "large.png"),
+    )
+    assert len(found) and np.allclose(magnified.boxes, 2 * found.boxes)
+    workflows.predict(float_onnx, tmp_path / "large.png", scale=2)
+    assert "--scale" not in capsys.readouterr().err
+    workflows.predict(float_onnx, tmp_path / "large.png")
+    assert "large.png: its sides are 2.00 times" in capsys.readouterr().err

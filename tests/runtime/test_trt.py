@@ -8,6 +8,7 @@ import pytest
 
 import edgekit
 from edgekit import EdgekitError, workflows
+from edgekit.core.images import to_pixels
 from tests.doubles import FakeCuda
 
 BLANK = np.zeros((64, 64), np.uint8)
@@ -77,7 +78,13 @@ def test_a_runner_recovers_from_running_out_of_memory(engine, trt, board):
 
 def test_an_image_beyond_the_profile_says_how_to_rebuild(engine):
     with pytest.raises(EdgekitError, match=r"\(2, 256, 256, 3\), not \(1, 304, 16, 3\).*--max-size"):
-        edgekit.load(engine).predict(np.zeros((300, 16), np.uint8))
+        edgekit.load(engine).runner.run(np.zeros((1, 304, 16, 3), np.uint8))
+
+
+def test_an_image_beyond_the_profile_goes_in_batches_of_tiles(engine, float_onnx, board):
+    large = np.tile(to_pixels(board, 3), (3, 3, 1))
+    tiled, whole = (edgekit.load(model).predict(large, min_score=0.3) for model in (engine, float_onnx))
+    assert len(tiled) == pytest.approx(len(whole), abs=2) and len(whole) > 4
 
 
 def test_loading_elsewhere_says_what_differs_and_how_to_rebuild(engine, trt, capsys):

@@ -11,9 +11,11 @@ from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
-from edgekit.train.crops import Canvas, Crops, ImageCache, lie_one_way
+from edgekit.runtime.frames import Framer
+from edgekit.train.crops import Canvas, Crops, lie_one_way
 from edgekit.train.cutting import Framing, cut
 from edgekit.train.feed import POOL, Feed
+from edgekit.train.images import ImageCache
 from edgekit.train.objective import Objective
 from edgekit.train.survey import PRIOR_BOXES, Survey
 from edgekit.train.views import View, allowed_views
@@ -24,7 +26,9 @@ ALL_VIEWS = allowed_views(Symmetry())
 
 
 def crops_from(samples, canvas, **symmetry):
-    return Crops(samples, ImageCache(1), canvas, symmetry=Symmetry(**symmetry), seed=(0,), device=torch.device("cpu"))
+    return Crops(
+        samples, ImageCache(Framer(1)), canvas, symmetry=Symmetry(**symmetry), seed=(0,), device=torch.device("cpu")
+    )
 
 
 @pytest.fixture

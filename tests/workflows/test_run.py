@@ -72,10 +72,13 @@ def test_a_stage_that_hurts_is_never_shipped():
     eligible = shipping.within_tolerance({name: SimpleNamespace(ap=r[0], ap50=r[1]) for name, r in rows.items()}, 0.01)
     stages = [
         {"name": name, "p50_ms": r[2], "gflops": r[3], "precision": "int8" if name == "calibrated" else "fp32"}
+        | {"validation": {"ap": r[0]}}
         for name, r in rows.items()
     ]
     assert eligible == ["student", "calibrated", "pruned"]
     assert [shipping.choose(stages, eligible, target) for target in ("cpu", "jetson")] == ["pruned", "calibrated"]
+    stages[0]["p50_ms"] = 1.02 * stages[2]["p50_ms"]
+    assert shipping.choose(stages, eligible, "cpu") == "student"
 
 
 def test_the_stages_share_out_the_budget(monkeypatch):

@@ -1,0 +1,105 @@
+"""The commands for the line."""
+
+import json as jsonlib
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from edgekit import workflows
+from edgekit.cli.common import (
+    Data,
+    Golden,
+    Good,
+    Json,
+    MaxEscape,
+    Model,
+    Overwrite,
+    Runtime,
+    Scale,
+    Threads,
+    show,
+    suggest,
+    table,
+)
+from edgekit.core.console import say
+
+EXIT_STATUS = {"PASS": 0, "FAIL": 1, "REVIEW": 1, "ERROR": 2}
+
+
+def threshold(
+    model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file or an engine.")],
+    data: Data,
+    out: Annotated[Path, Option(metavar="FILE", help="The model again, with its thresholds.")],
+    max_escape: MaxEscape = 0.01,
+    split: Annotated[str | None, Option(metavar="NAME", help="By default val.")] = None,
+    good: Good = None,
+    scale: Scale = 1,
+    threads: Threads = None,
+    runtime: Runtime = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Fit each class's threshold to a wanted escape rate, and say what that promises and costs."""
+
+    def describe(claim: dict[str, Any]) -> Iterator[str]:
+        lines = ([name, claim["thresholds"][name], *each.values()] for name, each in claim["per_class"].items())
+        title = f"{claim['split']}, {claim['boards']} boards"
+        yield from table([[title, "Threshold", "Defects", "Escaped", "False calls a board"], *lines])
+        yield from ("", *claim["statements"], suggest("inspect", out, "IMAGE"))
+
+    options: dict[str, Any] = {
+        "split": split,
+        "good": good or (),
+        "scale": scale,
+        "threads": threads,
+        "runtime": runtime,
+    }
+    show(
+        workflows.threshold(model, data, out=out, max_escape=max_escape, overwrite=overwrite, **options), json, describe
+    )
+
+
+def inspect(
+    model: Model,
+    images: Annotated[list[str], Argument(metavar="IMAGE|DIR...", help="Or - to read paths from standard input.")],
+    golden: Golden = None,
+    scale: Scale = None,
+    ignore: Annotated[
+        list[str] | None, Option(metavar="X1,Y1,X2,Y2", help="A region to leave out; repeatable.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="A new folder for records and pictures.")] = None,
+    threads: Threads = None,
+    runtime: Runtime = None,
+    json: Json = False,
+) -> None:
+    """Give each board a verdict: PASS, FAIL, REVIEW or ERROR."""
+    streaming = images == ["-"]
+    options: dict[str, Any] = {"golden": golden, "scale": scale, "ignore": ignore or (), "out": out}
+    rows, verdicts = [], Counter[str]()
+    places = _lines() if streaming else images
+    with closing(workflows.inspect_each(model, places, threads=threads, runtime=runtime, **options)) as answers:
+        for row in answers:
+            verdicts[row["verdict"]] += 1
+            if json and not streaming:
+                rows.append(row)
+            else:
+                print(
+                    jsonlib.dumps(row) if json else f"{row['verdict']:<6} {row['image']}: {row['reason']}", flush=True
+                )
+    if rows:
+        print(jsonlib.dumps(rows, indent=2))
+    say(", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()) or "no boards were given")
+    raise Exit(max((EXIT_STATUS[verdict] for verdict in verdicts), default=EXIT_STATUS["ERROR"]))
+
+
+def _lines() -> Iterator[str]:
+    paths = (line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n") for line in sys.stdin.buffer)
+    return filter(str.strip, paths)
+
+
+COMMANDS = (threshold, inspect)

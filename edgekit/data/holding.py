@@ -1,0 +1,70 @@
+"""Holding validation images out of training: the same ones for every command."""
+
+import hashlib
+import re
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.manifest import BY_IMAGE, BY_LOOKS
+from edgekit.data.dataset import Dataset, Sample, box_counts
+from edgekit.data.looks import boards_of
+
+SHARE, MOST_IMAGES = 0.1, 300
+LARGEST_SHARE = 0.35  # Whole boards may overshoot as far as this.
+
+
+def with_validation(dataset: Dataset, group: str) -> Dataset:
+    """Return the dataset with a validation split, if it has none.
+
+    group: what stays on one side: BY_LOOKS, BY_IMAGE, or a regular expression for the board in a file's name.
+    """
+    if "val" in dataset.splits:
+        return dataset
+    train = dataset.split("train")
+    shuffled = sorted(train, key=lambda sample: hashlib.sha256(sample.image.name.encode()).digest())
+    faulty = [sample for sample in shuffled if len(sample.labels)]
+    good = [sample for sample in shuffled if not len(sample.labels)]
+    if len(faulty) < 2:
+        raise EdgekitError(f"{dataset.root}: training and validation need at least two images with boxes")
+    share = min(SHARE, MOST_IMAGES / len(train))
+    quotas = [(faulty, max(1, round(share * len(faulty)))), (good, round(share * len(good)))]
+    held = set() if group == BY_IMAGE else _whole_boards(quotas, _boards(shuffled, group))
+    if held.isdisjoint(faulty):
+        if group not in (BY_IMAGE, BY_LOOKS):
+            raise EdgekitError(f"{dataset.root}: --group {group!r} leaves no board that training can spare")
+        held = {sample for samples, quota in quotas for sample in samples[:quota]}
+    parts = {"train": [s for s in train if s not in held], "val": [s for s in train if s in held]}
+    return replace(dataset, splits=dataset.splits | parts)
+
+
+def _whole_boards(quotas: Sequence[tuple[list[Sample], int]], boards: dict[Sample, list[Sample]]) -> set[Sample]:
+    """Take boards until each list has its quota, but none that is too large or has the last boxes of a class."""
+    held: set[Sample] = set()
+    left = box_counts(list(boards))
+    for samples, quota in quotas:
+        for sample in samples:
+            if len(held.intersection(samples)) >= quota:
+                break
+            board = boards[sample]
+            after = left - box_counts(board)
+            fits = len(held) + len(board) <= max(1, LARGEST_SHARE * len(boards))
+            if sample not in held and fits and len(after) == len(left):
+                held, left = held.union(board), after
+    return held
+
+
+def _boards(samples: Sequence[Sample], group: str) -> dict[Sample, list[Sample]]:
+    """Return, for each sample, all that show its board."""
+    keys: Sequence[Hashable] = boards_of(samples) if group == BY_LOOKS else [_name(each, group) for each in samples]
+    members: dict[Hashable, list[Sample]] = {}
+    for sample, key in zip(samples, keys, strict=True):
+        members.setdefault(key, []).append(sample)
+    return {sample: members[key] for sample, key in zip(samples, keys, strict=True)}
+
+
+def _name(sample: Sample, pattern: str) -> str:
+    with reading(f"--group {pattern!r}", re.error):
+        if not (match := re.search(pattern, sample.image.name)):
+            raise ValueError(f"it finds nothing in the name of {sample.image}")
+    return match[1 if match.re.groups else 0]

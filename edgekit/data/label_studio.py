@@ -1,0 +1,129 @@
+"""Label Studio: a JSON list of tasks, with shapes in percent of the image."""
+
+import io
+import json
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qs, unquote
+
+import numpy as np
+from pydantic import BaseModel, PositiveInt, TypeAdapter
+
+from edgekit.core.errors import reading
+from edgekit.core.files import read_text
+from edgekit.core.images import is_image
+from edgekit.data.builder import Builder, Label
+from edgekit.data.dataset import Dataset
+from edgekit.data.shapes import box_label, ellipse, polygon_label
+from edgekit.data.tree import Tree, parts_of
+
+UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}-")  # What Label Studio puts before an uploaded file's name.
+
+
+class _Region(BaseModel):
+    id: str | None = None
+    type: str = ""
+    value: dict[str, Any] = {}
+    original_width: PositiveInt | None = None
+    original_height: PositiveInt | None = None
+
+
+class _Annotation(BaseModel):
+    result: list[_Region]
+    was_cancelled: bool = False
+    ground_truth: bool = False
+    updated_at: str = ""
+
+
+class _Task(BaseModel):
+    data: dict[str, Any]
+    annotations: list[_Annotation] = []
+
+
+def describes(file: Path) -> bool:
+    if file.suffix.lower() != ".json":
+        return False
+    text = read_text(file).lstrip()
+    return text.startswith("[") and any(key in text for key in ('"annotations"', '"original_width"'))
+
+
+def read(files: list[Path], tree: Tree) -> Dataset:
+    builder = Builder("label-studio", tree.root)
+    for file in files:
+        with reading(f"{file} is not a whole Label Studio export of the kind called JSON"):
+            tasks = TypeAdapter(list[_Task]).validate_python(json.loads(read_text(file)))
+        split = tree.split_of_list(file)
+        for number, task in enumerate(tasks, start=1):
+            done = [each for each in task.annotations if not each.was_cancelled]
+            if not done:
+                builder.warn("tasks that were skipped or not yet labelled were left out", file)
+                continue
+            if len(done) > 1:
+                builder.warn("of a task's several annotations, the ground truth or else the latest was used", file)
+            regions = max(done[::-1], key=lambda each: (each.ground_truth, each.updated_at)).result
+            drawn = [region for region in regions if region.original_width]
+            size = next(((r.original_width or 0, r.original_height or 0) for r in drawn), (0, 0))
+            with reading(f"{file}, task {number}"):
+                name, labels = _image_name(task), [_label(value, size) for value in _values(drawn)]
+            if None in labels:
+                builder.warn("points and lines were left out", file)
+            plain = UPLOAD_PREFIX.sub("", Path(*parts_of(name)).name)
+            image = tree.find_image(name, file, split) or tree.image(plain, file, split)
+            builder.add(split, image, list(filter(None, labels)), file, stated_size=size)
+    return builder.build()
+
+
+def _image_name(task: _Task) -> str:
+    """The project's settings choose the key, and its storage the form of the address."""
+    names = {}
+    for key, value in task.data.items():
+        path, _, query = str(value).partition("?")
+        names[key] = parse_qs(query).get("d", [unquote(path)])[0]
+    images = [name for name in names.values() if is_image(Path(name))]
+    return images[0] if len(images) == 1 else names["image"]
+
+
+def _values(regions: list[_Region]) -> list[dict[str, Any]]:
+    """A shape and its class may be two entries with one id."""
+    merged: dict[object, dict[str, Any]] = {}
+    for number, region in enumerate(regions):
+        merged.setdefault(region.id or number, {}).update(region.value)
+    return list(merged.values())
+
+
+def _label(value: dict[str, Any], size: tuple[int, int]) -> Label | None:
+    names = [name for key, listed in value.items() if key.endswith("labels") for name in listed]
+    if len(names) != 1:
+        raise ValueError(f"a shape needs one class, and has {names or 'none'}")
+    name, angle, pixels = str(names[0]), value.get("rotation") or 0, np.divide(size, 100)
+    if "rle" in value:
+        return Label(name, _painted_box(value["rle"], size))
+    if "points" in value:
+        return polygon_label(name, value["points"] * pixels)
+    if "radiusX" in value:
+        centre, radii = [[value["x"], value["y"]], [value["radiusX"], value["radiusY"]]] * pixels
+        return polygon_label(name, ellipse(centre, radii, angle))
+    if "height" in value:
+        corner, extent = [[value["x"], value["y"]], [value["width"], value["height"]]] * pixels
+        return box_label(name, np.ravel([corner, corner + extent]).tolist(), angle, pivot=corner)
+    return None
+
+
+def _painted_box(packed: list[int], size: tuple[int, int]) -> list[int]:
+    """Return the box around a brush stroke: RGBA bytes, in runs that either repeat one word or list theirs."""
+    bits = io.StringIO("".join(f"{byte:08b}" for byte in packed))
+
+    def take(count: int) -> int:
+        return int(bits.read(count), 2)
+
+    if take(32) != size[0] * size[1] * 4:
+        raise ValueError("a brush mask is not the size of its image")
+    word, run_bits = take(5) + 1, [take(4) + 1 for _ in range(4)]
+    painted, filled = np.zeros(size[0] * size[1] * 4, bool), 0
+    while filled < len(painted):
+        repeats, length = take(1), take(run_bits[take(2)]) + 1
+        painted[filled : filled + length] = [take(word) for _ in range(1 if repeats else length)]
+        filled += length
+    rows, columns = painted[3::4].reshape(size[::-1]).nonzero()
+    return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] if len(rows) else [0] * 4

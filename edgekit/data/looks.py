@@ -1,0 +1,60 @@
+"""What images look like: enough to tell copies, and other pictures of the same board."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from PIL import Image
+
+from edgekit.core.console import track
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import is_grey, read_image, to_pixels
+from edgekit.data.dataset import Sample
+
+SIDE, COARSE_SIDE = 32, 8  # Of a sketch; and of the shading that is taken out of it, which unlike boards share.
+SAME_BOARD = 0.9  # The correlation between two sketches.
+
+
+class Look(NamedTuple):
+    grey: bool
+    digest: bytes  # Of the pixels, however they are stored.
+    sketch: np.ndarray  # Of length 1, or 0 for a flat image.
+
+
+_KNOWN: WeakKeyDictionary[Sample, Look] = WeakKeyDictionary()
+
+
+def looks_of(samples: Sequence[Sample]) -> list[Look]:
+    """Decode every image once, so that a bad one fails now and not an hour in."""
+    new = [sample for sample in samples if sample not in _KNOWN]
+    with ThreadPoolExecutor(4) as pool:
+        _KNOWN.update(zip(track(new, "reading images"), pool.map(_look, new), strict=True))
+    return [_KNOWN[sample] for sample in samples]
+
+
+def alike(samples: Sequence[Sample], others: Sequence[Sample]) -> Iterator[np.ndarray]:
+    """Yield, for each sample, a mask of the others that show the same board."""
+    sketches = np.reshape([look.sketch for look in looks_of(others)], (len(others), SIDE**2))
+    return (sketches @ look.sketch >= SAME_BOARD for look in looks_of(samples))
+
+
+def boards_of(samples: Sequence[Sample]) -> list[int]:
+    """Return a number for each sample, shared by those that look alike, directly or through others."""
+    boards = np.arange(len(samples))
+    for same in alike(samples, samples):
+        boards[np.isin(boards, boards[same])] = boards[same].min(initial=len(samples))
+    return boards.tolist()
+
+
+def _look(sample: Sample) -> Look:
+    pixels = read_image(sample.image)
+    if pixels.shape[1::-1] != sample.size:
+        raise EdgekitError(f"{sample.image}: its header and its pixels disagree on which way is up")
+    shades = to_pixels(pixels, 1)[..., 0]
+    small = Image.fromarray(shades).resize((SIDE, SIDE), Image.Resampling.BOX)
+    shading = small.reduce(SIDE // COARSE_SIDE).resize(small.size, Image.Resampling.NEAREST)
+    detail = (np.asarray(small, np.float32) - np.asarray(shading)).ravel()
+    return Look(is_grey(pixels), hashlib.sha256(shades.tobytes()).digest(), detail / max(np.linalg.norm(detail), 1))

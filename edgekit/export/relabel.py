@@ -1,0 +1,20 @@
+"""An exported file with thresholds in its manifest."""
+
+from pathlib import Path
+from typing import Any
+
+from edgekit.export.graph import manifest_of, read_onnx, set_manifest
+from edgekit.runtime.engine_file import Engine, is_engine, read_engine
+
+
+def with_claim(path: Path, claim: dict[str, Any]) -> bytes:
+    fields = {key: claim[key] for key in ("thresholds", "escape_bound")}
+    if is_engine(path):
+        header, plan = read_engine(path)
+        manifest = header.own_manifest(path).changed(**fields)
+        return Engine(header.model_copy(update={"manifest": manifest}), plan).to_bytes()
+    model = read_onnx(path)
+    own = manifest_of(model, path)
+    assert own is not None, "only a model that could be run has a claim"
+    set_manifest(model, own.changed(**fields))
+    return model.SerializeToString()

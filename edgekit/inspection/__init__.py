@@ -1,0 +1,1 @@
+"""From detections to verdicts: thresholds with a known escape rate, and the checks on each board."""

@@ -1,0 +1,104 @@
+"""One board in, one verdict out."""
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from edgekit.core.boxes import Detections, centres
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import ImageLike, Size, name_of
+from edgekit.data.golden import GoldenBoards
+from edgekit.inspection.blank import fault_of
+from edgekit.inspection.regions import Region, as_boxes, regions_beside, within
+from edgekit.runtime.frames import Frame, Framer
+from edgekit.runtime.predictor import Predictor
+
+SURE = 0.5  # A finding with a lower score is doubtful.
+
+Verdict = Literal["PASS", "FAIL", "REVIEW", "ERROR"]
+
+
+class Inspection(NamedTuple):
+    verdict: Verdict
+    reason: str
+    found: Detections | None = None  # None after an ERROR.
+    size: Size | None = None
+    ms: float = 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        detections = [] if self.found is None else self.found.to_json()
+        return {"verdict": self.verdict, "reason": self.reason, "detections": detections, "ms": round(self.ms, 1)}
+
+
+class Inspector:
+    """Judges boards with a loaded model. What goes wrong with one board is its ERROR, and is never raised.
+
+    golden: an image or array, or a folder of them. Boards are checked against it even if the model does not take it.
+    scale: how many times as large things appear as in training. Without it, a board of a doubtful size does not pass.
+    ignore: boxes in the golden board's pixels, or without one in each image's.
+    """
+
+    def __init__(
+        self,
+        model: Predictor,
+        golden: ImageLike | None = None,
+        *,
+        scale: float | None = None,
+        ignore: Iterable[Region] = (),
+    ) -> None:
+        if model.manifest.preprocessing.golden and golden is None:
+            raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
+        self.model = model if scale is None else model.at_scale(scale)
+        self.golden = golden if golden is None or isinstance(golden, np.ndarray) else GoldenBoards(Path(golden))
+        self._trusts_scale, self._regions = scale is not None, as_boxes(ignore)
+        self._framer = Framer(model.framer.channels, model.framer.scale, aligns=True)
+
+    def inspect(self, image: ImageLike) -> Inspection:
+        started = time.perf_counter()
+        try:
+            result = self._judge(image)
+        except EdgekitError as error:
+            result = Inspection("ERROR", str(error))
+        except Exception as error:  # Whatever a library raises, the line must get its answer.
+            result = Inspection("ERROR", f"{name_of(image)}: {type(error).__name__}: {error}")
+        return result._replace(ms=1000 * (time.perf_counter() - started))
+
+    def _judge(self, image: ImageLike) -> Inspection:
+        frame = self._framer(image)
+        if fault := fault_of(frame.pixels):
+            raise EdgekitError(f"{name_of(image)} {fault}")
+        regions, golden = self._regions, self._golden_for(image)
+        if golden is not None:
+            paired = self._framer.paired(frame, image, golden)
+            frame = paired if self.model.manifest.preprocessing.golden else frame._replace(placement=paired.placement)
+            del paired  # A large board's two pictures are worth freeing.
+        if isinstance(golden, Path):
+            regions = np.vstack([regions, regions_beside(golden)])
+        found = self.model.finish(self.model.run(frame), frame.size)
+        found = found.select(~within(_on_golden(centres(found.boxes), frame), regions))
+        return Inspection(*self._verdict(found, frame.size), found, frame.size)
+
+    def _golden_for(self, image: ImageLike) -> Path | np.ndarray | None:
+        if not isinstance(self.golden, GoldenBoards):
+            return self.golden
+        if isinstance(image, np.ndarray) and self.golden.place.is_dir():
+            raise EdgekitError(f"an array has no name by which to find its golden board in {self.golden.place}")
+        return self.golden.match(Path(name_of(image)))
+
+    def _verdict(self, found: Detections, size: Size) -> tuple[Verdict, str]:
+        doubt = None if self._trusts_scale else self.model.scale_doubt(size)
+        names = ", ".join(f"{found.names.count(name)} {name}" for name in dict.fromkeys(found.names))
+        if found.scores.max(initial=0) >= SURE:
+            return "FAIL", "; ".join(filter(None, [f"found {names}", doubt]))
+        reasons = [*filter(None, [names and f"only doubtful findings: {names}", doubt])]
+        return ("REVIEW", "; ".join(reasons)) if reasons else ("PASS", "nothing found")
+
+
+def _on_golden(points: np.ndarray, frame: Frame) -> np.ndarray:
+    """Return where points of the image lie on its golden board."""
+    if frame.placement is None:
+        return points
+    return (points - frame.scale * frame.placement[:, 2]) @ np.linalg.inv(frame.placement[:, :2]).T

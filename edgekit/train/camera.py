@@ -1,0 +1,36 @@
+"""What alignment leaves between a picture and its golden board.
+
+Training pairs can be far cleaner than a line's. A model that met only those would call every difference a defect.
+"""
+
+from functools import cache
+
+import cv2
+import numpy as np
+
+from edgekit.core.images import is_thresholded
+
+SLIP = 0.5  # Pixels, for each of the two.
+LIGHT = 0.05
+NOISE = 4.5  # The largest standard deviation, in grey levels.
+
+
+def roughened(rng: np.random.Generator, pair: np.ndarray) -> np.ndarray:
+    """Return a (side, side, 2 C) crop with each half moved, relit and given noise on its own."""
+    if is_thresholded(pair):
+        return pair
+    halves = []
+    for half in np.split(pair, 2, axis=2):
+        shift = np.column_stack([np.eye(2), rng.uniform(-SLIP, SLIP, 2)])
+        moved = cv2.warpAffine(np.ascontiguousarray(half), shift, half.shape[:2], borderMode=cv2.BORDER_REPLICATE)
+        start = rng.integers(half.size)
+        noise = _noise(2 * half.size)[start : start + half.size].reshape(moved.shape)
+        gain, spread = 1 + rng.triangular(-1, 0, 1) * LIGHT, rng.uniform(0, NOISE)
+        halves.append(np.atleast_3d(cv2.addWeighted(moved, gain, noise, spread, 0, dtype=cv2.CV_8U)))
+    return np.concatenate(halves, axis=2)
+
+
+@cache
+def _noise(count: int) -> np.ndarray:
+    """Drawing it afresh would take longer than the rest of a crop."""
+    return np.random.default_rng(0).standard_normal(count, np.float32)

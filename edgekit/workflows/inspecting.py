@@ -1,0 +1,70 @@
+"""`inspect`."""
+
+import os
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from edgekit.core.console import say
+from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.files import PathLike, sha256
+from edgekit.core.images import images_in
+from edgekit.data.golden import GoldenBoards
+from edgekit.inspection.inspector import Inspector
+from edgekit.inspection.regions import Region
+from edgekit.loading import load
+from edgekit.report.records import Records
+
+
+def inspect(model: PathLike, images: PathLike | Iterable[PathLike], **options: Any) -> list[dict[str, Any]]:
+    """Return one row per board, in the order given and a folder's files by name. Options are `inspect_each`'s."""
+    return list(inspect_each(model, images, **options))
+
+
+def inspect_each(
+    model: PathLike,
+    images: PathLike | Iterable[PathLike],
+    *,
+    golden: PathLike | None = None,
+    scale: float | None = None,
+    ignore: Iterable[Region] = (),
+    out: PathLike | None = None,
+    threads: int | None = None,
+    runtime: str | None = None,
+) -> Generator[dict[str, Any], None, None]:
+    """Yield each board's row before asking for the next path, with the model loaded once.
+
+    out: a new folder for the results as JSON Lines and CSV, annotated images, and the findings as COCO.
+    """
+    if out and (Path(out).is_file() or any(Path(out).glob("[!.]*"))):
+        raise EdgekitError(f"{out} is not empty, and records are never replaced; choose another --out")
+    with ExitStack() as stack:
+        predictor = stack.enter_context(load(model, threads=threads, runtime=runtime))
+        inspector = Inspector(predictor, golden, scale=scale, ignore=ignore)
+        with reading(model):
+            digest = predictor.manifest.weights_sha256 if Path(model).is_dir() else sha256(Path(model).read_bytes())
+        records = stack.enter_context(Records(Path(out), predictor.classes)) if out else None
+        for place in [images] if isinstance(images, str | os.PathLike) else images:
+            for image in _boards_at(Path(place), inspector):
+                result = inspector.inspect(image)
+                when = datetime.now().astimezone().isoformat(timespec="milliseconds")
+                row = {"image": str(image), **result.to_json(), "time": when, "model_sha256": digest}
+                if records:
+                    records.log(row)
+                    try:  # Before the answer, after which a camera may write its next picture to this path.
+                        records.keep(image, result)
+                    except EdgekitError as error:
+                        say(f"warning: no picture was kept: {error}")
+                yield row
+
+
+def _boards_at(place: Path, inspector: Inspector) -> list[Path]:
+    """A place with no boards stands for itself, and so gets its own ERROR."""
+    try:
+        images = images_in(place)
+    except (OSError, ValueError):
+        return [place]
+    goldens = inspector.golden if isinstance(inspector.golden, GoldenBoards) else None
+    return [image for image in images if not (goldens and image.exists() and goldens.holds(image))] or images or [place]

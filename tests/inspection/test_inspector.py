@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+import edgekit
+from edgekit.runtime.predictor import Predictor
+from tests.helpers import by_camera, good_board, manifest_for
+
+BOARD = good_board(side=256)
+NOISE = np.random.default_rng(0).normal(size=(256, 256))
+
+
+class Finds:
+    """A network that always reports one box, around (100, 100)."""
+
+    def __init__(self, score):
+        self.score = score
+
+    def run(self, pixels):
+        return [np.array([[[95, 95, 105, 105]]], "f"), np.array([[[0, self.score]]], "f")]
+
+
+def inspector(score=0.0, **options):
+    return edgekit.Inspector(Predictor(Finds(score), manifest_for()), **options)
+
+
+@pytest.mark.parametrize(("score", "verdict"), [(0.2, "PASS"), (0.4, "REVIEW"), (0.6, "FAIL"), (np.nan, "ERROR")])
+def test_the_verdict_follows_the_surest_finding(score, verdict):
+    assert inspector(score).inspect(BOARD).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("frame", "cause"),
+    [
+        (0 * NOISE, "black"),
+        (8 + 2 * NOISE, "black"),
+        (BOARD // 10, "too dark"),
+        (255 + 0 * NOISE, "blank"),
+        (np.linspace(60, 200, 256) + NOISE, "blank"),
+        (120 + 8 * NOISE, "noise"),
+        (128 + 70 * NOISE, "noise"),
+        (BOARD[:5], "only 256×5"),
+    ],
+)
+def test_a_frame_with_no_board_never_passes(frame, cause):
+    result = inspector().inspect(frame.clip(0, 255).astype(np.uint8))
+    assert result.verdict == "ERROR" and cause in result.reason
+
+
+def test_what_a_library_raises_is_an_error_too():
+    assert inspector("not a number").inspect(BOARD)[:2] == (
+        "ERROR",
+        "the array: ValueError: could not convert string to float: 'not a number'",
+    )
+
+
+def test_the_wrong_board_is_an_error_even_for_a_model_without_golden_boards():
+    judge = inspector(golden=BOARD)
+    assert [judge.inspect(each).verdict for each in (by_camera(BOARD)[0], good_board(1, 256))] == ["PASS", "ERROR"]
+
+
+def test_a_doubtful_size_passes_only_once_the_scale_is_given():
+    large = np.tile(BOARD, (2, 2, 1))
+    assert [inspector(scale=scale).inspect(large).verdict for scale in (None, 1)] == ["REVIEW", "PASS"]
+
+
+def test_ignore_regions_follow_the_board(tmp_path):
+    moved, _ = by_camera(BOARD, x=9, y=0, degrees=0)
+    Image.fromarray(BOARD).save(tmp_path / "golden.png")
+    assert inspector(0.9, ignore=["96,96,104,104"]).inspect(moved).verdict == "PASS"
+    judge = inspector(0.9, golden=tmp_path / "golden.png", ignore=[(96, 96, 104, 104)])
+    assert judge.inspect(moved).verdict == "FAIL"
+    for text, verdict in [("\ufeff0,0,5,5\r\n87 96 95 104\r\n", "PASS"), ("95,96,87,104", "ERROR")]:
+        (tmp_path / "golden.ignore").write_text(text, "utf-8")
+        assert judge.inspect(moved).verdict == verdict
