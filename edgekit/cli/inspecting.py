@@ -1,10 +1,10 @@
 """The commands for the line."""
 
-import json as jsonlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from json import dumps
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -52,16 +52,9 @@ def threshold(
         yield from table([[title, "Threshold", "Defects", "Escaped", "False calls a board"], *lines])
         yield from ("", *claim["statements"], suggest("inspect", out, "IMAGE"))
 
-    options: dict[str, Any] = {
-        "split": split,
-        "good": good or (),
-        "scale": scale,
-        "threads": threads,
-        "runtime": runtime,
-    }
-    show(
-        workflows.threshold(model, data, out=out, max_escape=max_escape, overwrite=overwrite, **options), json, describe
-    )
+    options: dict[str, Any] = {"max_escape": max_escape, "split": split, "good": good or (), "scale": scale}
+    claim = workflows.threshold(model, data, out=out, threads=threads, runtime=runtime, overwrite=overwrite, **options)
+    show(claim, json, describe)
 
 
 def inspect(
@@ -88,11 +81,9 @@ def inspect(
             if json and not streaming:
                 rows.append(row)
             else:
-                print(
-                    jsonlib.dumps(row) if json else f"{row['verdict']:<6} {row['image']}: {row['reason']}", flush=True
-                )
+                print(dumps(row) if json else "{verdict:<6} {image}: {reason}".format(**row), flush=True)
     if rows:
-        print(jsonlib.dumps(rows, indent=2))
+        print(dumps(rows, indent=2))
     say(", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()) or "no boards were given")
     raise Exit(max((EXIT_STATUS[verdict] for verdict in verdicts), default=EXIT_STATUS["ERROR"]))
 

@@ -15,6 +15,7 @@ from edgekit.train.objective import Objective
 from edgekit.train.views import Batch
 
 VECTOR = 16  # Kernels work on this many channels at once, so removing fewer gains nothing.
+TENSOR_CORES = 32  # TensorRT lays INT8 channels out in groups of this many.
 NEAR = 0.04  # The share by which a speed-up may miss.
 
 
@@ -28,10 +29,13 @@ class Plan(NamedTuple):
 
 
 class Pruner:
-    """Plans cuts in a model without touching it, and makes those of one plan."""
+    """Plans cuts in a model without touching it, and makes those of one plan.
 
-    def __init__(self, model: Detector, batches: Iterable[Batch], pixels: Tensor) -> None:
-        self._model, self._pixels = model, pixels
+    multiple: the widths to leave are multiples of this, until no such cut is left.
+    """
+
+    def __init__(self, model: Detector, batches: Iterable[Batch], pixels: Tensor, multiple: int = VECTOR) -> None:
+        self._model, self._pixels, self._multiple = model, pixels, multiple
         self._ranked = {g: s.sort() for g, s in importance(model, find_groups(model, pixels), batches).items()}
         self._names = {layer: name for name, layer in model.named_modules() if isinstance(layer, nn.Conv2d)}
         kernels = {name: (len(layer.weight), layer.weight.shape[1]) for layer, name in self._names.items()}
@@ -43,7 +47,7 @@ class Pruner:
         """Return the least harmful cuts that divide the FLOPs by about `factor`, or else all that can be made."""
         plan, wanted = self.whole, self.whole.flops / factor
         low, high = wanted / (1 + NEAR), min(wanted * (1 + NEAR), self.whole.flops - 1)  # Cut something.
-        while plan.flops > high and (steps := self._cuts(plan)):
+        while plan.flops > high and (steps := self._cuts(plan, self._multiple) or self._cuts(plan, VECTOR)):
             # In a small model one cut can be a fifth of the whole, so the best may go too far.
             fitting = {group: step for group, step in steps.items() if step.flops >= low}
             plan = steps[min(fitting or steps, key=lambda group: self._harm_per_flop(group, plan, steps[group]))]
@@ -57,13 +61,15 @@ class Pruner:
             if count:
                 remove_channels(self._model, self._pixels, group, self._ranked[group].indices[:count].tolist())
 
-    def _cuts(self, plan: Plan) -> dict[Group, Plan]:
+    def _cuts(self, plan: Plan, step: int) -> dict[Group, Plan]:
         left = {group: len(self._ranked[group].values) - count for group, count in plan.removed.items()}
-        return {g: self._changed(plan, g, width % VECTOR or VECTOR) for g, width in left.items() if width > VECTOR}
+        return {g: self._changed(plan, g, width % step or step) for g, width in left.items() if width > step}
 
     def _undoings(self, plan: Plan) -> dict[Group, Plan]:
         return {
-            group: self._changed(plan, group, -min(count, VECTOR)) for group, count in plan.removed.items() if count
+            group: self._changed(plan, group, -min(count, self._multiple))
+            for group, count in plan.removed.items()
+            if count
         }
 
     def _changed(self, plan: Plan, group: Group, count: int) -> Plan:

@@ -96,16 +96,20 @@ def _label(value: dict[str, Any], size: tuple[int, int]) -> Label | None:
     names = [name for key, listed in value.items() if key.endswith("labels") for name in listed]
     if len(names) != 1:
         raise ValueError(f"a shape needs one class, and has {names or 'none'}")
-    name, angle, pixels = str(names[0]), value.get("rotation") or 0, np.divide(size, 100)
+    name, angle = str(names[0]), float(value.get("rotation") or 0)
+
+    def in_pixels(points: Any) -> np.ndarray:
+        return np.array(points, float) * size / 100
+
     if "rle" in value:
         return Label(name, _painted_box(value["rle"], size))
     if "points" in value:
-        return polygon_label(name, value["points"] * pixels)
+        return polygon_label(name, in_pixels(value["points"]))
     if "radiusX" in value:
-        centre, radii = [[value["x"], value["y"]], [value["radiusX"], value["radiusY"]]] * pixels
+        centre, radii = in_pixels([[value["x"], value["y"]], [value["radiusX"], value["radiusY"]]])
         return polygon_label(name, ellipse(centre, radii, angle))
     if "height" in value:
-        corner, extent = [[value["x"], value["y"]], [value["width"], value["height"]]] * pixels
+        corner, extent = in_pixels([[value["x"], value["y"]], [value["width"], value["height"]]])
         return box_label(name, np.ravel([corner, corner + extent]).tolist(), angle, pivot=corner)
     return None
 

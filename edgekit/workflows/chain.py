@@ -87,10 +87,11 @@ def run(
     given = Checkpoint.load(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
     if given is None:
         spec_named(str(teacher), "teacher")
-    training_set = TrainingSet(data, settings, given.manifest if given else None)
+    resumed = not settings.overwrite and (folder / TEACHER / MANIFEST).exists()
+    framed = Checkpoint.load(folder / TEACHER).manifest.preprocessing if resumed else None
+    training_set = TrainingSet(data, settings, given.manifest if given else None, framed=framed)
     # Built before the folder is claimed, so that a failed download leaves nothing behind.
-    must_train = given is None and (settings.overwrite or not (folder / TEACHER / MANIFEST).exists())
-    tutor = given or training_set.new_model(str(teacher), pretrained=must_train)
+    tutor = given or training_set.new_model(str(teacher), pretrained=not resumed)
     labelling = Labelling(training_set, tutor.manifest, unlabelled)
     job = {
         "command": "run",

@@ -9,7 +9,7 @@ from pydantic import Field
 from edgekit.bench.subjects import Timed, bare
 from edgekit.bench.timing import interleaved
 from edgekit.checkpoint import Checkpoint
-from edgekit.compress.prune import NEAR, Plan, Pruner
+from edgekit.compress.prune import NEAR, TENSOR_CORES, VECTOR, Plan, Pruner
 from edgekit.core.errors import GateError
 from edgekit.core.images import round_up
 from edgekit.core.manifest import Record
@@ -29,6 +29,10 @@ class Goal(Record):
     speedup: float = Field(gt=1)
     target: Target = "cpu"
     runtime: Literal["onnxruntime", "openvino"] = "onnxruntime"
+
+    @property
+    def multiple(self) -> int:
+        return VECTOR if self.target == "cpu" else TENSOR_CORES
 
 
 class Depth(Record):

@@ -68,7 +68,8 @@ class Stage:
 
     def prune(self, start: Checkpoint, teacher: Checkpoint, goal: Goal) -> Checkpoint:
         model = start.copy().model
-        pruner, file = Pruner(model, self._sample_batches(start), start.blank_input()), self.folder / DEPTH
+        pruner = Pruner(model, self._sample_batches(start), start.blank_input(), goal.multiple)
+        file = self.folder / DEPTH
         if not file.exists():  # Timed again, a resumed job might come to other widths than it has trained.
             write_json(file, depth_for(goal, start, pruner).model_dump())
         with reading(file):

@@ -29,10 +29,18 @@ class TrainingSet:
     """Opening one finds every fault in the data, before any training.
 
     like: a model whose classes, preprocessing and symmetry must be kept.
+    framed: the preprocessing to keep, where there is no such model.
     hold_out: whether to take validation images from training if there are none.
     """
 
-    def __init__(self, data: DataLike, options: Options, like: Manifest | None = None, hold_out: bool = True) -> None:
+    def __init__(
+        self,
+        data: DataLike,
+        options: Options,
+        like: Manifest | None = None,
+        hold_out: bool = True,
+        framed: Preprocessing | None = None,
+    ) -> None:
         dataset = open_dataset(data)
         self.options = options
         self.golden = like.preprocessing.golden if like else options.with_golden
@@ -47,8 +55,8 @@ class TrainingSet:
         train = self.dataset.split("train")
         self.validation = self.dataset.split("val") if "val" in self.dataset.splits else []
         self.framing = _framing_for(train, self.golden, dataset.format)
-        if like:
-            self.framing = like.preprocessing.model_dump(include=set(self.framing))
+        if framed := like.preprocessing if like else framed:
+            self.framing = framed.model_dump(include=set(self.framing))
         self.framer = Framer(**self.framing)
         self.train = [sample.shrunk(self.framer.scale) for sample in train]
         known = like.symmetry if like else Symmetry()

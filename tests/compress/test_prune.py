@@ -7,7 +7,7 @@ from torch import nn
 
 from edgekit import GateError, workflows
 from edgekit.compress.groups import find_groups, remove_channels
-from edgekit.compress.prune import VECTOR, Pruner
+from edgekit.compress.prune import TENSOR_CORES, VECTOR, Pruner
 from edgekit.export.size import count_gflops
 from edgekit.export.to_onnx import to_onnx, with_kernels
 from edgekit.nn.detector import Decoded, count_parameters
@@ -101,3 +101,10 @@ def test_a_twice_pruned_checkpoint_loads_in_a_new_process(boards, tmp_path):
     assert (
         int(subprocess.check_output([sys.executable, "-c", script, twice["out"]])) == twice["params"] < once["params"]
     )
+
+
+def test_for_a_gpu_the_widths_that_are_cut_suit_tensor_cores():
+    checkpoint = untrained("ghost-small")
+    pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input(), TENSOR_CORES)
+    left = [group.root.out_channels - count for group, count in pruner.plan(1.4).removed.items() if count]
+    assert left and all(width % TENSOR_CORES == 0 for width in left)
