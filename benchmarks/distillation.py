@@ -2,7 +2,8 @@
 
     python benchmarks/distillation.py DATA TEACHER --variants alone,default,fcd+fdd+cd
 
-A variant is `alone`, `default`, or losses joined by `+`. Exported files are scored on test, or else on validation.
+A variant is `alone`, `default`, or losses joined by `+`, which get new crops as often as a student alone does.
+Exported files are scored on test, or else on validation.
 """
 
 from itertools import product
@@ -14,6 +15,9 @@ import typer
 
 from edgekit import workflows
 from edgekit.cli.common import table
+from edgekit.core.files import write_json
+from edgekit.distill.recipe import find_recipe
+from edgekit.workflows.stage import REUSE
 
 ABLATION = "alone,fcd,fdd,cd,fcd+fdd+cd,score+box,default"
 
@@ -25,6 +29,10 @@ def one_student(
         done = workflows.train(data, model=student, out=out, **options)
     else:
         options |= {"losses": None if variant == "default" else variant.split("+"), "unlabelled": unlabelled}
+        if variant != "default":
+            options["recipe"] = out.with_name("recipe.yaml")
+            recipe = find_recipe("", "", "default").model_dump(mode="json") | {"reuse": REUSE}
+            write_json(options["recipe"], recipe)
         done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     if not (file := out / "model.onnx").exists():
         workflows.export(out, out=file)

@@ -32,6 +32,11 @@ def jittered(pixels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, 
     return noisy.round().clip(0, 255).astype(np.uint8), matrix
 
 
+def moved_boxes(boxes: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    corners = moved(boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2), matrix).reshape(-1, 4, 2)
+    return np.hstack([corners.min(axis=1), corners.max(axis=1)])
+
+
 def main(data: Path, out: Path, split: str = "test") -> None:
     dataset, rng, boards = with_golden(open_dataset(data)), np.random.default_rng(0), []
     shutil.copytree(dataset.root / "golden", out / "golden")
@@ -40,9 +45,7 @@ def main(data: Path, out: Path, split: str = "test") -> None:
         for folder, source in (("good", sample.golden), ("test", sample.image)):
             pixels, matrix = jittered(read_image(source), rng)
             write_atomically(out / folder / name, encode_image(Image.fromarray(pixels), compress_level=1))
-        corners = moved(sample.boxes[:, [0, 1, 2, 1, 2, 3, 0, 3]].reshape(-1, 2), matrix).reshape(-1, 4, 2)
-        boxes = np.hstack([corners.min(axis=1), corners.max(axis=1)])
-        boards.append((name, sample.size, box_rows(replace(sample, boxes=boxes))))
+        boards.append((name, sample.size, box_rows(replace(sample, boxes=moved_boxes(sample.boxes, matrix)))))
     write_json(out / "test" / "labels.json", document(boards, dataset.classes))
 
 

@@ -1,17 +1,22 @@
 """Building a model by name, and saving and loading it: safetensors weights beside a JSON manifest."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_high
+from typing import Any
 
 import safetensors.torch
 import torch
 
+from edgekit.anomaly import ANOMALY_MODELS
 from edgekit.compress.int8 import add_quantizers, keep_in_float
 from edgekit.compress.widths import set_widths
 from edgekit.core.errors import EdgekitError, reading, unknown
 from edgekit.core.files import PathLike, read_text, sha256, write_atomically
-from edgekit.core.manifest import Manifest
+from edgekit.core.images import Size
+from edgekit.core.manifest import Architecture, Manifest, Preprocessing
 from edgekit.nn.detector import Decoded, Detector, count_parameters
 from edgekit.nn.runner import TorchRunner
 from edgekit.nn.spec import Spec
@@ -23,11 +28,11 @@ from edgekit.train.state import serialise
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 MODELS = TEACHERS | STUDENTS
-FAMILIES = {spec.family: type(spec) for spec in MODELS.values()}
+FAMILIES = {spec.family: type(spec) for spec in (MODELS | ANOMALY_MODELS).values()}
 
 
 def spec_named(name: str, kind: str = "model") -> Spec:
-    table = {"model": MODELS, "teacher": TEACHERS, "student": STUDENTS}[kind]
+    table = {"model": MODELS, "teacher": TEACHERS, "student": STUDENTS, "method": ANOMALY_MODELS}[kind]
     if name not in table:
         raise unknown(kind, name, table)
     return table[name]
@@ -69,6 +74,35 @@ class Checkpoint:
         write_atomically(folder / WEIGHTS, weights)
         write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
         return Checkpoint(self.model, manifest)
+
+    @classmethod
+    def fresh(
+        cls,
+        name: str,
+        spec: Spec,
+        classes: Sequence[str],
+        sizes: Sequence[Size],
+        pretrained: bool = False,
+        **framing: Any,
+    ) -> "Checkpoint":
+        """Return a model that is yet to be trained, on images of these sizes. `framing` is as in `Preprocessing`."""
+        widths, heights = zip(*sizes, strict=True)
+        usual, largest = (median_high(widths), median_high(heights)), (max(widths), max(heights))
+        wanted = Preprocessing(**{"golden": False} | framing, multiple=1, usual_size=usual, largest_size=largest)
+        model = spec.build(wanted.planes, len(classes), pretrained=pretrained)
+        manifest = Manifest(
+            architecture=Architecture(name=name, family=spec.family, spec=spec.model_dump(mode="json")),
+            classes=tuple(classes),
+            preprocessing=wanted.model_copy(update={"multiple": model.multiple}),
+        )
+        return cls(model.eval(), manifest)
+
+    @classmethod
+    def load_detector(cls, path: PathLike) -> "Checkpoint":
+        checkpoint = cls.load(path)
+        if checkpoint.manifest.anomaly:
+            raise EdgekitError(f"{path} is an anomaly model, which can be exported and run, but not trained further")
+        return checkpoint
 
     @classmethod
     def load(cls, path: PathLike) -> "Checkpoint":

@@ -78,7 +78,7 @@ def saved(model, path):
 
 def good_board(design=0, side=320):
     rng = np.random.default_rng(design)
-    return photograph(draw_copper(rng, side)[0], rng)
+    return photograph(draw_copper(rng, side), rng)
 
 
 def by_camera(pixels, x=4.3, y=-2.6, degrees=0.8, light=(0.8, 1.1)):

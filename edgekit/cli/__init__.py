@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from edgekit.cli import deploying, inspecting, training
+from edgekit.cli import deploying, generating, inspecting, training
 from edgekit.core.errors import EdgekitError
 
 app = typer.Typer(
@@ -13,7 +13,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (*training.COMMANDS, *deploying.COMMANDS, *inspecting.COMMANDS):
+for command in (*training.COMMANDS, *generating.COMMANDS, *deploying.COMMANDS, *inspecting.COMMANDS):
     app.command("eval" if command is deploying.evaluate else None)(command)
 
 

@@ -16,10 +16,16 @@ Golden = Annotated[Path | None, Option(help="The golden board, or a folder of th
 Good = Annotated[list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects; repeatable.")]
 MaxEscape = Annotated[float, Option(metavar="RATE", help="The share of defects that may go unreported.")]
 Scale = Annotated[float | None, Option(help="How many times as large things appear as in training.")]
+Group = Annotated[str | None, Option(metavar="REGEX|auto|image", help="The board in a file's name, to hold out whole.")]
+Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
 Runtime = Annotated[str | None, Option(metavar="NAME", help="For an ONNX file, onnxruntime or openvino.")]
 Threads = Annotated[int | None, Option(help="CPU threads; all cores by default.")]
+
+
+def names_in(listed: str | None) -> list[str] | None:
+    return None if listed is None else [name.strip() for name in listed.split(",")]
 
 
 def show(result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:

@@ -65,6 +65,7 @@ def inspect(
     ignore: Annotated[
         list[str] | None, Option(metavar="X1,Y1,X2,Y2", help="A region to leave out; repeatable.")
     ] = None,
+    anomaly: Annotated[Path | None, Option(metavar="MODEL", help="Also mark what is unlike a good board.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="A new folder for records and pictures.")] = None,
     threads: Threads = None,
     runtime: Runtime = None,
@@ -73,6 +74,7 @@ def inspect(
     """Give each board a verdict: PASS, FAIL, REVIEW or ERROR."""
     streaming = images == ["-"]
     options: dict[str, Any] = {"golden": golden, "scale": scale, "ignore": ignore or (), "out": out}
+    options |= {"anomaly": anomaly}
     rows, verdicts = [], Counter[str]()
     places = _lines() if streaming else images
     with closing(workflows.inspect_each(model, places, threads=threads, runtime=runtime, **options)) as answers:

@@ -8,11 +8,14 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from edgekit import workflows
-from edgekit.cli.common import Data, Json, MaxEscape, Overwrite, show, suggest, table
+from edgekit.cli.common import Data, Group, Json, MaxEscape, Out, Overwrite, names_in, show, suggest, table
 
 TEACHERS = "effnetv2-fpn, sshp-yolo, sm-fsod or swin-cascade, with -s for a CPU"
 
-Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
+Minutes = Annotated[float | None, Option(help="Wall-clock time for the whole command.")]
+Steps = Annotated[int | None, Option(help="Training steps, in place of a time.")]
+Mirror = Annotated[bool, Option(help="Train on mirrored views too.")]
+Turn = Annotated[bool, Option(help="Train on quarter turns too.")]
 Student = Annotated[str, Option(metavar="NAME", help="ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint.")]
 Tutor = Annotated[Path | None, Option(metavar="CKPT", help="Fine-tune under this; by default under CKPT itself.")]
@@ -21,15 +24,13 @@ Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for
 
 
 def _shared(
-    minutes: Annotated[float | None, Option(help="Wall-clock time for the whole command.")] = None,
-    steps: Annotated[int | None, Option(help="Training steps, in place of a time.")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
     seed: int = 0,
     with_golden: Annotated[bool, Option("--with-golden", help="Also feed each image's golden board.")] = False,
-    group: Annotated[
-        str | None, Option(metavar="REGEX|auto|image", help="The board in a file's name, to hold out whole.")
-    ] = None,
-    mirror: Annotated[bool, Option(help="Train on mirrored views too.")] = True,
-    turn: Annotated[bool, Option(help="Train on quarter turns too.")] = True,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
     pretrained: Annotated[bool, Option(help="Download a teacher's backbone weights.")] = True,
     overwrite: Overwrite = False,
     json: Json = False,
@@ -86,7 +87,7 @@ def train(
     **options: Any,
 ) -> None:
     """Train a teacher, or a student on its own. 10 minutes by default."""
-    done = workflows.train(data, model=model, out=out, without=_names(without) or (), **options)
+    done = workflows.train(data, model=model, out=out, without=names_in(without) or (), **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
 
@@ -123,7 +124,7 @@ def distill(
     **options: Any,
 ) -> None:
     """Train a student under a teacher. 10 minutes by default."""
-    options |= {"losses": _names(losses), "recipe": recipe, "unlabelled": unlabelled or ()}
+    options |= {"losses": names_in(losses), "recipe": recipe, "unlabelled": unlabelled or ()}
     done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
@@ -167,8 +168,30 @@ def quantize(
     show(done, json, lambda done: _describe_stage(done, data))
 
 
-def _names(listed: str | None) -> list[str] | None:
-    return None if listed is None else [name.strip() for name in listed.split(",")]
+def anomaly(
+    good: Annotated[Path, Argument(metavar="GOOD_DIR", help="Pictures of boards without defects.")],
+    out: Out,
+    method: Annotated[str, Option(metavar="spotter|tinynomaly")] = "spotter",
+    pixel_loss: Annotated[float, Option(help="Its weight, for Tinynomaly.")] = 0,
+    without: Annotated[str | None, Option(metavar="blemishes", help="Train Tinynomaly as its paper does.")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: int = 0,
+    mirror: Mirror = False,
+    turn: Turn = False,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """Learn what good boards look like, to catch defects that nobody labelled. 10 minutes by default."""
+    options = {name: value for name, value in locals().items() if name != "json"} | {"without": names_in(without) or ()}
+
+    def describe(done: dict[str, Any]) -> Iterator[str]:
+        yield f"{done['model']}, trained on {done['trained_on']} images, saved in {out}"
+        yield f"Threshold {done['threshold']:.3g}, from {len(done['held_out'])} held-out images"
+        yield f"It finds {done['caught']:.0%} of the blemishes painted on those."
+        yield suggest("inspect", "MODEL", "IMAGE", "--anomaly", out / "model.onnx")
+
+    show(workflows.anomaly(**options), json, describe)
 
 
 def _describe_stage(done: dict[str, Any], *data: object) -> Iterator[str]:
@@ -211,4 +234,4 @@ def _describe_run(report: dict[str, Any], out: Path) -> Iterator[str]:
         yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target)"
 
 
-COMMANDS = (demo, run, train, fewshot, distill, prune, quantize)
+COMMANDS = (demo, run, train, fewshot, distill, prune, quantize, anomaly)

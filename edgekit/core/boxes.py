@@ -31,6 +31,12 @@ class Detections:
         masks = None if self.masks is None else self.masks.select(chosen)
         return Detections(self.boxes[chosen], self.scores[chosen], self.labels[chosen], self.classes, masks)
 
+    def followed_by(self, others: "Detections") -> "Detections":
+        """Return these and then another model's, whose classes are added. Masks are dropped."""
+        labels = np.append(self.labels, others.labels + len(self.classes))
+        boxes, scores = np.vstack([self.boxes, others.boxes]), np.append(self.scores, others.scores)
+        return Detections(boxes, scores, labels, self.classes + others.classes)
+
     def to_json(self) -> list[dict[str, object]]:
         rows = zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)
         return [

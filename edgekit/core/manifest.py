@@ -92,6 +92,7 @@ class Manifest(Versioned):
     label_shift: Shift = NO_SHIFT  # Of the training labels from their objects. The model adds it to its boxes.
     precision: Precision = "fp32"
     thresholds: dict[str, float] = {}
+    anomaly: bool = False  # Whether its boxes are the cells of a heat map, to be joined and not suppressed.
     escape_bound: float | None = None  # What those thresholds promise.
     group: str = BY_IMAGE  # What was kept together when validation images were held out.
     params: int = 0

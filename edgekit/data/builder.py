@@ -34,6 +34,7 @@ class Builder:
         self.classes: list[str] = []
         self._entries: list[tuple[str, Path, tuple[int, int], list[Label]]] = []
         self._sources: dict[tuple[str, Path], Path] = {}
+        self.generated: dict[Path, str] = {}  # The source of each such image.
         self._warnings: dict[str, list[Path]] = defaultdict(list)
 
     def warn(self, problem: str, path: Path) -> None:
@@ -125,7 +126,9 @@ class Builder:
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
             numbers = np.array([classes.index(label.name) for label in labels], np.int64)
             outlines = tuple(label.outline for label in labels)
-            sample = Sample(image, size, boxes, numbers, outlines=outlines if any(outlines) else ())
+            sample = Sample(image, size, boxes, numbers, None, outlines * any(outlines), self.generated.get(image))
+            if sample.source and split != "train":
+                raise EdgekitError(f"{image} is a generated image, and those may only be in train, not in {split}")
             splits.setdefault(split, []).append(sample)
         ordered: dict[str, list[Sample]] = {name: splits[name] for name in ("train", "val", "test") if name in splits}
         warnings = (f"{problem}: {some_of(paths)}" for problem, paths in self._warnings.items())

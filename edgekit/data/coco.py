@@ -23,6 +23,7 @@ class _Image(_Entry):
     file_name: str
     width: int = 0
     height: int = 0
+    generated_from: str | None = None
 
 
 class _Category(_Entry):
@@ -68,6 +69,8 @@ def read(files: list[Path], tree: Tree) -> Dataset:
         for entry in document.images:
             image = tree.image(entry.file_name, file, split)
             builder.add(split, image, labels[entry.id], file, stated_size=(entry.width, entry.height))
+            if entry.generated_from:
+                builder.generated[image] = entry.generated_from
             used.update(label.name for label in labels[entry.id])
     # Roboflow lists the project's name as a category that is only the others' parent.
     parents = {category.supercategory for category in categories if category.supercategory != category.name}

@@ -33,6 +33,7 @@ class Sample:
     labels: np.ndarray  # (N,) int64
     golden: Path | None = None
     outlines: tuple[Outline, ...] = ()  # One for each box, unless no box has any polygon.
+    source: str | None = None  # For a generated image, the name of the file that it was made from.
 
     @classmethod
     def without_boxes(cls, image: Path, golden: Path | None = None) -> "Sample":

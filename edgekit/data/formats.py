@@ -19,6 +19,10 @@ DataLike = PathLike | Dataset
 READERS = (deeppcb, yolo, label_studio, coco, cvat, voc, labelme)
 
 
+class NoLabels(EdgekitError):
+    """A place holds no labels of any known format."""
+
+
 def open_dataset(data: DataLike) -> Dataset:
     """Read a dataset from its folder or from one annotation file. Nothing is written."""
     dataset = read_labels(data)
@@ -41,7 +45,7 @@ def read_labels(data: DataLike) -> Dataset:
             dataset = reader.read(files, tree)
             unused = _unused(READERS[READERS.index(reader) + 1 :], sorted({*candidates} - {*files}))
             return replace(dataset, warnings=(*dataset.warnings, *unused))
-    raise EdgekitError(
+    raise NoLabels(
         f"{path}: no labels recognised; expected COCO (.json), YOLO (data.yaml or classes.txt), "
         "Pascal VOC or CVAT (.xml), LabelMe or Label Studio (.json), or DeepPCB (trainval.txt, test.txt)"
     )

@@ -15,17 +15,20 @@ LARGEST_SHARE = 0.35  # Whole boards may overshoot as far as this.
 
 
 def with_validation(dataset: Dataset, group: str) -> Dataset:
-    """Return the dataset with a validation split, if it has none.
+    """Return the dataset with a validation split, if it has none and real defects to spare for one.
 
     group: what stays on one side: BY_LOOKS, BY_IMAGE, or a regular expression for the board in a file's name.
     """
     if "val" in dataset.splits:
         return dataset
-    train = dataset.split("train")
+    generated = [sample for sample in dataset.split("train") if sample.source]
+    train = [sample for sample in dataset.split("train") if not sample.source]
     shuffled = sorted(train, key=lambda sample: hashlib.sha256(sample.image.name.encode()).digest())
     faulty = [sample for sample in shuffled if len(sample.labels)]
     good = [sample for sample in shuffled if not len(sample.labels)]
     if len(faulty) < 2:
+        if generated:
+            return dataset
         raise EdgekitError(f"{dataset.root}: training and validation need at least two images with boxes")
     share = min(SHARE, MOST_IMAGES / len(train))
     quotas = [(faulty, max(1, round(share * len(faulty)))), (good, round(share * len(good)))]
@@ -34,7 +37,9 @@ def with_validation(dataset: Dataset, group: str) -> Dataset:
         if group not in (BY_IMAGE, BY_LOOKS):
             raise EdgekitError(f"{dataset.root}: --group {group!r} leaves no board that training can spare")
         held = {sample for samples, quota in quotas for sample in samples[:quota]}
-    parts = {"train": [s for s in train if s not in held], "val": [s for s in train if s in held]}
+    names = {sample.image.name for sample in held}
+    learned = [s for s in train if s not in held] + [s for s in generated if s.source not in names]
+    parts = {"train": learned, "val": [s for s in train if s in held]}
     return replace(dataset, splits=dataset.splits | parts)
 
 

@@ -27,7 +27,7 @@ OPSET = 19  # The newest that every supported TensorRT reads, and the first with
 
 def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
     manifest = checkpoint.manifest
-    if not checkpoint.is_student:
+    if not (checkpoint.is_student or manifest.anomaly):
         raise EdgekitError(f"{manifest.architecture.name} is a teacher; distil it and export the student")
     network = checkpoint.network()
     for name, layer in reversed(list(network.named_modules())):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -27,6 +28,7 @@ class Inspection(NamedTuple):
     found: Detections | None = None  # None after an ERROR.
     size: Size | None = None
     ms: float = 0.0
+    heat: tuple[np.ndarray, np.ndarray] | None = None  # An anomaly model's (N, 4) cells and their (N,) scores.
 
     def to_json(self) -> dict[str, Any]:
         detections = [] if self.found is None else self.found.to_json()
@@ -39,6 +41,7 @@ class Inspector:
     golden: an image or array, or a folder of them. Boards are checked against it even if the model does not take it.
     scale: how many times as large things appear as in training. Without it, a board of a doubtful size does not pass.
     ignore: boxes in the golden board's pixels, or without one in each image's.
+    anomaly: a model of good boards, whose regions are added as "unknown". `model` may be one itself.
     """
 
     def __init__(
@@ -48,10 +51,20 @@ class Inspector:
         *,
         scale: float | None = None,
         ignore: Iterable[Region] = (),
+        anomaly: Predictor | None = None,
     ) -> None:
+        if anomaly and not anomaly.manifest.anomaly:
+            raise EdgekitError("--anomaly takes a model made by edgekit anomaly, and this one is a detector")
         if model.manifest.preprocessing.golden and golden is None:
             raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
         self.model = model if scale is None else model.at_scale(scale)
+        self.anomaly = anomaly.at_scale(scale) if anomaly and scale else anomaly
+        self.classes = model.classes + (anomaly.classes if anomaly else ())
+        self._models = [each for each in (self.model, self.anomaly) if each]
+        # A class's findings fail a board from this score. What is only unknown never does.
+        self._sure = np.array(
+            [np.inf if each.manifest.anomaly else SURE for each in self._models for _ in each.classes]
+        )
         self.golden = golden if golden is None or isinstance(golden, np.ndarray) else GoldenBoards(Path(golden))
         self._trusts_scale, self._regions = scale is not None, as_boxes(ignore)
         self._framer = Framer(model.framer.channels, model.framer.scale, aligns=True)
@@ -67,19 +80,21 @@ class Inspector:
         return result._replace(ms=1000 * (time.perf_counter() - started))
 
     def _judge(self, image: ImageLike) -> Inspection:
-        frame = self._framer(image)
+        frame = plain = self._framer(image)
         if fault := fault_of(frame.pixels):
             raise EdgekitError(f"{name_of(image)} {fault}")
         regions, golden = self._regions, self._golden_for(image)
         if golden is not None:
             paired = self._framer.paired(frame, image, golden)
             frame = paired if self.model.manifest.preprocessing.golden else frame._replace(placement=paired.placement)
-            del paired  # A large board's two pictures are worth freeing.
         if isinstance(golden, Path):
             regions = np.vstack([regions, regions_beside(golden)])
-        found = self.model.finish(self.model.run(frame), frame.size)
-        found = found.select(~within(_on_golden(centres(found.boxes), frame), regions))
-        return Inspection(*self._verdict(found, frame.size), found, frame.size)
+        found, heat = _look(self.model, frame, frame, regions)
+        if self.anomaly:
+            alike = (self.anomaly.framer.channels, self.anomaly.framer.scale) == (plain.pixels.shape[2], plain.scale)
+            unknown, heat = _look(self.anomaly, plain if alike else self.anomaly.read(image), frame, regions)
+            found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
+        return Inspection(*self._verdict(found, frame.size), found, frame.size, heat=heat)
 
     def _golden_for(self, image: ImageLike) -> Path | np.ndarray | None:
         if not isinstance(self.golden, GoldenBoards):
@@ -89,12 +104,26 @@ class Inspector:
         return self.golden.match(Path(name_of(image)))
 
     def _verdict(self, found: Detections, size: Size) -> tuple[Verdict, str]:
-        doubt = None if self._trusts_scale else self.model.scale_doubt(size)
+        doubts = (each.scale_doubt(size) for each in self._models if not self._trusts_scale)
+        doubt = next(filter(None, doubts), None)
         names = ", ".join(f"{found.names.count(name)} {name}" for name in dict.fromkeys(found.names))
-        if found.scores.max(initial=0) >= SURE:
+        if (found.scores >= self._sure[found.labels]).any():
             return "FAIL", "; ".join(filter(None, [f"found {names}", doubt]))
-        reasons = [*filter(None, [names and f"only doubtful findings: {names}", doubt])]
+        reasons = [*filter(None, [names and f"only doubtful or unknown findings: {names}", doubt])]
         return ("REVIEW", "; ".join(reasons)) if reasons else ("PASS", "nothing found")
+
+
+def _look(
+    model: Predictor, frame: Frame, placed: Frame, regions: np.ndarray
+) -> tuple[Detections, tuple[np.ndarray, np.ndarray] | None]:
+    """Return what a model finds outside the regions, and its heat if it is an anomaly model."""
+    outputs = boxes, scores, *_ = model.run(frame)
+    if not model.manifest.anomaly:
+        found = model.finish(outputs, frame.size)
+        return found.select(~within(_on_golden(centres(found.boxes), placed), regions)), None
+    # Cell by cell, or a defect beside a serial number would join its region and be dropped with it.
+    scores = scores * ~within(_on_golden(centres(boxes), placed), regions)[:, None]
+    return model.finish([boxes, scores], frame.size), (boxes, scores[:, 0])
 
 
 def _on_golden(points: np.ndarray, frame: Frame) -> np.ndarray:

@@ -8,13 +8,12 @@ from matplotlib import colormaps
 from PIL import Image, ImageDraw, ImageFont
 
 from edgekit.core.boxes import sides
-from edgekit.report.pictures import GAP
+from edgekit.report.pictures import GAP, TITLE_HEIGHT
 
 FAINTEST = 0.03
 MOST_CANDIDATES = 5000  # Of one class; the most confident are drawn.
 SPREAD = 0.35  # A blob's standard deviation, as a share of its box's sides.
 SHEET_WIDTH = 4096  # Panels shrink to fit.
-TITLE_HEIGHT = 24
 
 
 def heat_map(boxes: np.ndarray, scores: np.ndarray, size: tuple[int, int]) -> np.ndarray:

@@ -11,7 +11,7 @@ from edgekit.core.images import ImageLike, to_pixels
 LABELLED, FOUND = "#00b8ff", "#ff2d55"
 MASK_OPACITY = 100
 CLOSE_UP = 192
-GAP = 6
+GAP, TITLE_HEIGHT = 6, 24
 
 
 def annotated(image: ImageLike, found: Detections) -> Image.Image:
@@ -19,7 +19,7 @@ def annotated(image: ImageLike, found: Detections) -> Image.Image:
     for mask in found.masks or ():
         picture.paste(FOUND, mask=Image.fromarray(mask * np.uint8(MASK_OPACITY)))
     pen = ImageDraw.Draw(picture)
-    font = ImageFont.load_default(max(11, max(picture.size) // 40))
+    font = ImageFont.load_default(int(np.clip(max(picture.size) // 60, 11, 28)))
     # The most confident last, so that its label stays on top.
     for box, score, name in reversed(list(zip(found.boxes.tolist(), found.scores, found.names, strict=True))):
         text = f"{name} {score:.2f}"

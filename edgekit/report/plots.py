@@ -28,7 +28,11 @@ STYLE: dict[Any, Any] = {
 }
 
 
-def lines(series: Series, x_label: str, y_label: str, *, marker: str = "", log_x: bool = False) -> str:
+def lines(
+    series: Series, x_label: str, y_label: str, *, marker: str = "", log_x: bool = False, log_from: float = 0
+) -> str:
+    """log_from: make both axes logarithmic above this value, and linear from there down to zero."""
+
     def draw(axes: Axes) -> None:
         drawn = [axes.plot(x, y, marker=marker or "o" * (len(x) == 1), markersize=8)[0] for x, y in series.values()]
         axes.legend(drawn, list(series))
@@ -38,6 +42,11 @@ def lines(series: Series, x_label: str, y_label: str, *, marker: str = "", log_x
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
+        if log_from:
+            for scale, axis in ((axes.set_xscale, axes.xaxis), (axes.set_yscale, axes.yaxis)):
+                scale("symlog", linthresh=log_from, linscale=0.4)
+                axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+            axes.set(xlim=(-log_from / 3, None), ylim=(-log_from / 3, None))
 
     return _plot(draw, (5.4, 3.8))
 

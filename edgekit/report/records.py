@@ -10,11 +10,13 @@ from typing import Any
 from edgekit.core.coco import Row, box_rows, document
 from edgekit.core.errors import reading
 from edgekit.core.files import as_cell, write_atomically, write_json
-from edgekit.core.images import Size, encode_image
+from edgekit.core.images import Size, encode_image, to_pixels
+from edgekit.data.writing import LABELS
 from edgekit.inspection.inspector import Inspection
 from edgekit.report.pictures import annotated
+from edgekit.runtime.unknown import UNKNOWN
 
-LINES, TABLE, MARKED, FINDINGS, LABELS = "results.jsonl", "results.csv", "marked", "findings", "labels.json"
+LINES, TABLE, MARKED, HEAT, FINDINGS = "results.jsonl", "results.csv", "marked", "heat", "findings"
 COLUMNS = ("time", "image", "verdict", "reason", "findings", "ms", "model_sha256")
 SAVE_EVERY_SECONDS = 10  # The COCO file, which cannot be added to.
 
@@ -51,6 +53,12 @@ class Records(ExitStack):
             write_atomically(self._folder / FINDINGS / f"{name}{image.suffix}", image.read_bytes())
         picture = encode_image(annotated(image, result.found), "jpeg", quality=90)
         write_atomically(self._folder / MARKED / f"{name}.jpg", picture)
+        if result.heat:
+            from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
+
+            cells, scores = result.heat
+            sheet = heat_sheet(to_pixels(image, 1), cells, scores[:, None], [UNKNOWN])
+            write_atomically(self._folder / HEAT / f"{name}.jpg", encode_image(sheet, "jpeg", quality=90))
         self._boards.append((f"{name}{image.suffix}", result.size, list(box_rows(result.found))))
         if time.monotonic() - self._saved_at > SAVE_EVERY_SECONDS:
             self._save_labels()

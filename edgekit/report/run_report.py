@@ -50,7 +50,7 @@ def _escapes_plot(evidence: Mapping[str, Evidence], thresholds: Mapping[str, flo
         series[f"{split}, one threshold for all classes"] = each.curve()
         series[f"{split}, as shipped"] = ([point["false_calls_per_board"]], [point["escape_rate"]])
     percent = {name: (calls, [100 * rate for rate in rates]) for name, (calls, rates) in series.items()}
-    return plots.lines(percent, "false calls per board", "defects that escape, %")
+    return plots.lines(percent, "false calls per board", "defects that escape, %", log_from=0.1)
 
 
 def _gallery(mistakes: Sequence[Mistake]) -> list[tuple[Mistake, str]]:

@@ -16,6 +16,7 @@ from edgekit.runtime.frames import OTHER_SCALE, Frame, Framer
 from edgekit.runtime.nms import suppress
 from edgekit.runtime.runner import Limits, Runner
 from edgekit.runtime.tiles import run_in_tiles
+from edgekit.runtime.unknown import regions
 
 DEFAULT_THRESHOLD = 0.3
 SCALES = (0.125, 16)
@@ -78,7 +79,11 @@ class Predictor:
     ) -> Detections:
         """Turn the network's outputs for one image into detections."""
         boxes, scores, *grids = outputs
-        kept = suppress(boxes, scores, self.thresholds_for(min_score), limit)
+        thresholds = self.thresholds_for(min_score)
+        if self.manifest.anomaly:
+            kept = regions(boxes, scores, thresholds[0], size)
+        else:
+            kept = suppress(boxes, scores, thresholds, limit)
         masks = Masks(grids[0][kept.cells], boxes[kept.cells], size) if grids else None
         found = Detections(clip(kept.boxes, *size), kept.scores, kept.labels, self.classes, masks)
         return found.select(sides(found.boxes).min(axis=1) > 0)

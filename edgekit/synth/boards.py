@@ -9,13 +9,12 @@ COPPER, SUBSTRATE = np.array([214, 160, 84]), np.array([16, 74, 48])
 Node = tuple[int, int]
 
 
-def draw_copper(rng: np.random.Generator, side: int) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Return a (side, side) mask that is true on copper, and the centre of each drilled pad."""
+def draw_copper(rng: np.random.Generator, side: int) -> np.ndarray:
+    """Return a (side, side) mask that is true on copper."""
     pitch = int(rng.integers(24, 33))
     count = side // pitch + 2
     image = Image.new("1", (side, side))
     pen = ImageDraw.Draw(image)
-    pads = []
     free = {(x, y) for x in range(count) for y in range(count)}
 
     def disc(node: Node, radius: float, fill: int = 1) -> None:
@@ -36,8 +35,7 @@ def draw_copper(rng: np.random.Generator, side: int) -> tuple[np.ndarray, list[n
             for end in (route[0], route[-1]):
                 disc(end, 0.36 * pitch)
                 disc(end, 0.12 * pitch, fill=0)
-                pads.append(np.multiply(end, pitch))
-    return np.array(image), pads
+    return np.array(image)
 
 
 def photograph(copper: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,128 +1,160 @@
-"""Painting DeepPCB's six kinds of defect onto a copper mask, each where it can physically occur."""
+"""Finding where each kind of defect can physically occur, and its shape there. Lengths are in trace widths."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-REACH = 30  # How far a probe looks, in pixels.
-MARGIN = 7  # Between a defect and the edge of its box.
-ATTEMPTS = 200
-FROM_PADS, FROM_DEFECTS = 16, 48  # A cut through a pad's ring would be none of the six kinds.
+from edgekit.synth.artwork import COPPER, OTHER, RAYS, SUBSTRATE, Artwork, along_rays
+from edgekit.synth.strokes import Mark, Stroke, drawn
+
+MISSING_HOLE = "missing-hole"
+PROBES, ATTEMPTS = 500, 8
+REACH = 5.0  # How far a probe looks.
 
 
-class Stroke(NamedTuple):
-    """A round-ended line that adds copper or removes it."""
+class Style(NamedTuple):
+    trace: float  # In pixels, as is the margin.
+    margin: float  # Between a defect and the edge of its box.
+    wild: float = 1.0  # From 0, for small, straight and smooth defects, to 1.
 
-    start: np.ndarray
-    end: np.ndarray
-    radius: float
-    copper: bool
+
+class Defect(NamedTuple):
+    kind: str
+    box: np.ndarray
+    mark: Mark
+    material: int  # What it is made of.
 
 
 class Probe(NamedTuple):
-    """The shortest line through a point that ends where the material changes."""
+    """The shortest line through a point that ends where the material changes. It starts at the nearer end."""
 
     point: np.ndarray
-    on_copper: bool
     start: np.ndarray
     direction: np.ndarray
     length: float
     clearance: float  # From the point to the nearest other material.
+    material: int
 
 
-Painter = Callable[[Probe, np.random.Generator], Stroke | None]
+Shaper = Callable[[Probe, np.random.Generator, float], Stroke | None]
 
 
-def _across(on_copper: bool, longest: int) -> Painter:
-    def paint(probe: Probe, rng: np.random.Generator) -> Stroke | None:
-        if probe.on_copper != on_copper or not 7 <= probe.length <= longest:
-            return None
-        end = probe.start + probe.direction * probe.length
-        return Stroke(probe.start, end, rng.uniform(1.5, 3), not on_copper)
-
-    return paint
-
-
-def _from_edge(on_copper: bool, shortest: int, longest: int) -> Painter:
-    def paint(probe: Probe, rng: np.random.Generator) -> Stroke | None:
-        if probe.on_copper != on_copper or not shortest <= probe.length <= longest:
-            return None
-        radius = rng.uniform(2.5, 3.5)
-        depth = min(probe.length * rng.uniform(0.45, 0.6), 10) - radius
-        return Stroke(probe.start, probe.start + probe.direction * depth, radius, not on_copper)
-
-    return paint
-
-
-def _island(on_copper: bool) -> Painter:
-    def paint(probe: Probe, rng: np.random.Generator) -> Stroke | None:
-        if probe.on_copper != on_copper or probe.clearance < 12:
-            return None
-        return Stroke(probe.point, probe.point + rng.uniform(-3, 3, 2), rng.uniform(2, 4.5), not on_copper)
-
-    return paint
-
-
-PAINTERS = {
-    "open": _across(on_copper=True, longest=12),
-    "short": _across(on_copper=False, longest=26),
-    "mousebite": _from_edge(on_copper=True, shortest=9, longest=13),
-    "spur": _from_edge(on_copper=False, shortest=14, longest=28),
-    "copper": _island(on_copper=False),
-    "pin-hole": _island(on_copper=True),
-}
-
-
-def paint_defects(
-    copper: np.ndarray, pads: list[np.ndarray], rng: np.random.Generator, count: int
-) -> list[tuple[str, list[int]]]:
-    """Paint up to `count` defects in place, well apart. Return each one's kind and box."""
-    painted: list[tuple[str, list[int]]] = []
-    taken: list[np.ndarray] = []
-    size = np.array(copper.shape[::-1])
-    for kind in rng.choice(list(PAINTERS), count).tolist():
-        for point in rng.uniform(REACH, size - REACH - 1, (ATTEMPTS, 2)):
-            if _distance(point, pads) < FROM_PADS or _distance(point, taken) < FROM_DEFECTS:
-                continue
-            if (stroke := PAINTERS[kind](_probe(copper, point), rng)) and (box := _apply(copper, stroke)):
-                painted.append((kind, box))
-                taken.append(point)
-                break
-    return painted
-
-
-_ANGLES = np.arange(16) * np.pi / 8
-_DIRECTIONS = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
-_RAYS = _DIRECTIONS[:, None] * np.arange(REACH)[:, None]
-_NEIGHBOURHOOD = np.indices((2 * REACH + 1,) * 2).reshape(2, -1).T - REACH
-
-
-def _distance(point: np.ndarray, others: list[np.ndarray]) -> float:
-    return np.abs(np.reshape(others, (-1, 2)) - point).max(axis=1).min(initial=np.inf)
-
-
-def _probe(copper: np.ndarray, point: np.ndarray) -> Probe:
-    x, y = np.rint(point + _RAYS).astype(int).transpose(2, 0, 1)
-    seen = copper[y, x]
-    changed = seen != seen[0, 0]
-    reach = np.where(changed.any(axis=1), changed.argmax(axis=1), 2 * REACH)
-    ray = int((reach + np.roll(reach, 8)).argmin())
-    start = point + _DIRECTIONS[ray] * reach[ray]
-    return Probe(point, bool(seen[0, 0]), start, -_DIRECTIONS[ray], reach[ray] + reach[ray - 8], reach.min())
-
-
-def _apply(copper: np.ndarray, stroke: Stroke) -> list[int] | None:
-    """Draw the stroke, and return the box around the pixels that it changed."""
-    nearby = np.rint(stroke.start).astype(int) + _NEIGHBOURHOOD
-    nearby = nearby[((nearby >= 0) & (nearby < copper.shape[::-1])).all(axis=1)]
-    offsets = nearby - stroke.start
-    along = stroke.end - stroke.start
-    share = (offsets @ along / max(along @ along, 1e-6)).clip(0, 1)
-    covered = np.linalg.norm(offsets - share[:, None] * along, axis=1) <= stroke.radius
-    x, y = nearby[covered & (copper[nearby[:, 1], nearby[:, 0]] != stroke.copper)].T
-    if not len(x):
+def _across(probe: Probe, rng: np.random.Generator, wild: float) -> Stroke | None:
+    # Random points favour wide places, which this makes up for.
+    if not 0.55 <= probe.length <= 2.8 + 3.5 * wild or rng.random() * probe.length**1.5 > 2:
         return None
-    copper[y, x] = stroke.copper
-    box = [x.min() - MARGIN, y.min() - MARGIN, x.max() + 1 + MARGIN, y.max() + 1 + MARGIN]
-    return np.clip(box, 0, copper.shape[::-1] * 2).tolist()
+    middle, tilt = probe.start + probe.direction * probe.length / 2, wild * rng.triangular(-0.8, 0, 0.8)
+    half = _turned(probe.direction, tilt) * (probe.length / 2 / np.cos(tilt) + 0.2)
+    return Stroke(middle - half, middle + half, _size(rng, 0.18, 0.33 + 0.25 * wild))
+
+
+def _from_edge(probe: Probe, rng: np.random.Generator, wild: float) -> Stroke | None:
+    if probe.clearance > 0.6 or probe.length < 1 - 0.3 * wild:
+        return None
+    depth = min(probe.length * rng.uniform(0.45 - 0.1 * wild, 0.6), _size(rng, 0.9 - 0.4 * wild, 1.1 + 0.4 * wild))
+    if rng.random() < 0.2 * wild:  # A shallow swelling along the edge.
+        half = _turned(probe.direction, np.pi / 2) * _size(rng, 0.1, 1.0)
+        return Stroke(probe.start - half, probe.start + half, min(depth, 0.9))
+    radius, tilt = min(depth, _size(rng, 0.28 - 0.08 * wild, 0.4 + 0.1 * wild)), wild * rng.triangular(-1.2, 0, 1.2)
+    return Stroke(probe.start, probe.start + _turned(probe.direction, tilt) * (depth - radius) / np.cos(tilt), radius)
+
+
+def _island(probe: Probe, rng: np.random.Generator, wild: float) -> Stroke | None:
+    if probe.clearance < 1 - 0.4 * wild:
+        return None
+    half = _turned(probe.direction, rng.uniform(0, np.pi)) * _size(
+        rng, 0.1 + 0.1 * wild, 0.3 + 1.6 * wild * rng.random()
+    )
+    return Stroke(probe.point - half, probe.point + half, _size(rng, 0.22, 0.5 + 0.6 * wild * rng.random() ** 2))
+
+
+class Kind(NamedTuple):
+    shaper: Shaper
+    material: int
+    contacts: int  # The places at which it must meet that material: this is what makes it a short and not a spur.
+
+
+ETCHED = {
+    "open": Kind(_across, SUBSTRATE, 2),
+    "short": Kind(_across, COPPER, 2),
+    "mousebite": Kind(_from_edge, SUBSTRATE, 1),
+    "spur": Kind(_from_edge, COPPER, 1),
+    "copper": Kind(_island, COPPER, 0),
+    "pin-hole": Kind(_island, SUBSTRATE, 0),
+}
+KINDS = (*ETCHED, MISSING_HOLE)
+
+
+def plan_defects(
+    artwork: Artwork, kinds: Sequence[str], style: Style, rng: np.random.Generator, taken: np.ndarray | None = None
+) -> list[Defect]:
+    """Return one defect of each kind that there is room for, apart from each other and from the boxes `taken`."""
+    size, probes = artwork.materials.shape[::-1], _probes(artwork, style, rng)
+    boxes = np.zeros((0, 4)) if taken is None else taken
+    defects = []
+    for kind in kinds:
+        offers = (
+            _undrilled(artwork, rng) if kind == MISSING_HOLE else _etched(artwork, ETCHED[kind], probes, style, rng)
+        )
+        for _, (mark, changed, material) in zip(range(ATTEMPTS), offers, strict=False):
+            box = Mark(mark.window, changed).box() + style.margin * np.array([-1, -1, 1, 1])
+            overlaps = ((box[:2] < boxes[:, 2:]) & (box[2:] > boxes[:, :2])).all(axis=1)
+            if box.min() >= 0 and (box[2:] <= size).all() and not overlaps.any():
+                defects.append(Defect(kind, box, mark, material))
+                boxes = np.vstack([boxes, box])
+                break
+    return defects
+
+
+Offer = tuple[Mark, np.ndarray, int]  # What is covered, which of that changes, and into what.
+
+
+def _etched(
+    artwork: Artwork, kind: Kind, probes: Sequence[Probe], style: Style, rng: np.random.Generator
+) -> Iterator[Offer]:
+    for probe in map(probes.__getitem__, rng.permutation(len(probes))):
+        if probe.material == kind.material or not (stroke := kind.shaper(probe, rng, style.wild)):
+            continue
+        mark = drawn(Stroke(*(part * style.trace for part in stroke)), artwork.materials.shape, rng, style.wild)
+        before = artwork.materials[mark.window]
+        changed = mark.covered & (before != kind.material)
+        around = cv2.dilate(changed.view(np.uint8), np.ones((5, 5))).view(bool)
+        if changed.sum() < 0.12 * style.trace**2 or (before[around] == OTHER).any():
+            continue
+        if cv2.connectedComponents((around & (before == kind.material)).view(np.uint8))[0] - 1 == kind.contacts:
+            yield mark, changed, kind.material
+
+
+def _undrilled(artwork: Artwork, rng: np.random.Generator) -> Iterator[Offer]:
+    for *centre, radius in rng.permutation(artwork.holes):
+        mark = drawn(Stroke(np.array(centre), np.array(centre), radius + 1), artwork.materials.shape, rng, wild=0)
+        ring = OTHER if (artwork.materials[mark.window] == OTHER).any() else COPPER
+        yield mark, mark.covered & (artwork.materials[mark.window] != ring), ring
+
+
+def _probes(artwork: Artwork, style: Style, rng: np.random.Generator) -> list[Probe]:
+    points, far = rng.uniform(0, artwork.materials.shape[::-1], (PROBES, 2)), round(REACH * style.trace)
+    seen = along_rays(artwork.materials, points, far)
+    changed, materials = seen != seen[:, :1, :1], seen[:, 0, 0]
+    reach = np.where(changed.any(axis=2), changed.argmax(axis=2), 2 * far) / style.trace
+    behind = np.roll(reach, len(RAYS) // 2, axis=1)
+    rays = (np.minimum(reach + behind, REACH) + reach / 4).argmin(axis=1)
+    # A hole is no gap between conductors, and a cut through its ring would be none of the kinds.
+    to_holes = np.linalg.norm(points[:, None] - artwork.holes[:, :2], axis=2) - artwork.holes[:, 2]
+    usable = (materials != OTHER) & (to_holes.min(axis=1, initial=np.inf) > 1.4 * style.trace * (1 - style.wild))
+    return [
+        Probe(point, point + RAYS[ray] * ahead[ray], -RAYS[ray], ahead[ray] + back[ray], ahead.min(), material)
+        for point, ray, ahead, back, material in zip(
+            *(each[usable] for each in (points / style.trace, rays, reach, behind, materials)), strict=True
+        )
+    ]
+
+
+def _turned(direction: np.ndarray, angle: float) -> np.ndarray:
+    return direction * np.cos(angle) + np.array([-direction[1], direction[0]]) * np.sin(angle)
+
+
+def _size(rng: np.random.Generator, least: float, most: float) -> float:
+    return least * (most / least) ** rng.random()

@@ -10,18 +10,23 @@ from PIL import Image
 from edgekit.core.console import track
 from edgekit.core.files import write_atomically
 from edgekit.core.images import encode_image
+from edgekit.synth.artwork import artwork_of
 from edgekit.synth.boards import draw_copper, photograph
-from edgekit.synth.defects import PAINTERS, paint_defects
+from edgekit.synth.defects import ETCHED, Style, plan_defects
 
-CLASSES = list(PAINTERS)
+CLASSES = list(ETCHED)
+TIDY = Style(trace=9, margin=7, wild=0)
 PIXELS_PER_DEFECT = 17_000
 
 
-def generate_board(rng: np.random.Generator, side: int) -> tuple[np.ndarray, list[tuple[str, list[int]]]]:
+def generate_board(rng: np.random.Generator, side: int) -> tuple[np.ndarray, list[tuple[str, list[float]]]]:
     """Return a board's RGB pixels, and the kind and box of each defect."""
-    copper, pads = draw_copper(rng, side)
-    defects = paint_defects(copper, pads, rng, count=max(2, side**2 // PIXELS_PER_DEFECT))
-    return photograph(copper, rng), defects
+    copper = draw_copper(rng, side)
+    kinds = rng.choice(CLASSES, max(2, side**2 // PIXELS_PER_DEFECT)).tolist()
+    defects = plan_defects(artwork_of(copper.astype(np.uint8), "light"), kinds, TIDY, rng)
+    for defect in defects:
+        copper[defect.mark.window][defect.mark.covered] = defect.material
+    return photograph(copper, rng), [(defect.kind, defect.box.tolist()) for defect in defects]
 
 
 def example_board() -> np.ndarray:

@@ -16,18 +16,20 @@ NOISE = 4.5  # The largest standard deviation, in grey levels.
 
 
 def roughened(rng: np.random.Generator, pair: np.ndarray) -> np.ndarray:
-    """Return a (side, side, 2 C) crop with each half moved, relit and given noise on its own."""
-    if is_thresholded(pair):
-        return pair
-    halves = []
-    for half in np.split(pair, 2, axis=2):
-        shift = np.column_stack([np.eye(2), rng.uniform(-SLIP, SLIP, 2)])
-        moved = cv2.warpAffine(np.ascontiguousarray(half), shift, half.shape[:2], borderMode=cv2.BORDER_REPLICATE)
-        start = rng.integers(half.size)
-        noise = _noise(2 * half.size)[start : start + half.size].reshape(moved.shape)
-        gain, spread = 1 + rng.triangular(-1, 0, 1) * LIGHT, rng.uniform(0, NOISE)
-        halves.append(np.atleast_3d(cv2.addWeighted(moved, gain, noise, spread, 0, dtype=cv2.CV_8U)))
-    return np.concatenate(halves, axis=2)
+    """Return a (side, side, 2 C) crop with each half jostled on its own."""
+    return pair if is_thresholded(pair) else np.concatenate([jostled(rng, half) for half in np.split(pair, 2, 2)], 2)
+
+
+def jostled(rng: np.random.Generator, crop: np.ndarray) -> np.ndarray:
+    """Return a (side, side, C) crop moved by part of a pixel, relit and given noise."""
+    if is_thresholded(crop):
+        return crop
+    shift = np.column_stack([np.eye(2), rng.uniform(-SLIP, SLIP, 2)])
+    moved = cv2.warpAffine(np.ascontiguousarray(crop), shift, crop.shape[:2], borderMode=cv2.BORDER_REPLICATE)
+    start = rng.integers(crop.size)
+    noise = _noise(2 * crop.size)[start : start + crop.size].reshape(moved.shape)
+    gain, spread = 1 + rng.triangular(-1, 0, 1) * LIGHT, rng.uniform(0, NOISE)
+    return np.atleast_3d(cv2.addWeighted(moved, gain, noise, spread, 0, dtype=cv2.CV_8U))
 
 
 @cache

@@ -25,6 +25,7 @@ BATCH_PIXELS = 32 * 128**2
 SMALLEST_BATCH = 4
 FEWEST_CELLS = 4  # Across a model's coarsest map. With fewer it sees only borders, and fails on whole images.
 AROUND_A_BOX, AROUND_AN_ALARM = 0.55, 0.35  # Shares of the crops. The others fall anywhere.
+REAL_TO_GENERATED = 0.5  # At least, among the boxes that crops are cut around.
 ANY_VIEW = 0.2  # The share of crops that may be turned even if the boxes lie one way.
 LEANING = 0.25  # The mean natural logarithm of a class's aspect ratio from which they do.
 NO_ALARMS, FULL_ZOOM = np.zeros((1, 1, 5)), Framing()
@@ -45,7 +46,8 @@ class Canvas(NamedTuple):
 
 def crop_side(samples: Sequence[Sample], canvas: Canvas) -> int:
     """Return a side that holds most boxes twice over and the models' context, and is no larger than the images."""
-    box = np.quantile(sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1), 0.9)
+    lengths = sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1)
+    box = np.quantile(lengths, 0.9) if len(lengths) else 0
     image = max(max(sample.size) for sample in samples)
     return round_up(min(max(2 * box, SMALLEST_CROP, canvas.context), LARGEST_CROP, image), canvas.multiple)
 
@@ -62,7 +64,13 @@ def lie_one_way(samples: Sequence[Sample]) -> bool:
     aspects = np.diff(np.log(sides(np.concatenate([sample.boxes for sample in samples]))))
     by_class = [aspects[labels == label] for label in np.unique(labels) if label != IGNORE]
     # Less what so few boxes could show by chance.
-    return bool(np.mean([abs(each.mean()) - 1 / math.sqrt(len(each)) for each in by_class]) > LEANING)
+    return bool(by_class and np.mean([abs(each.mean()) - 1 / math.sqrt(len(each)) for each in by_class]) > LEANING)
+
+
+def _real_first(boxes: list[Focus]) -> list[Focus]:
+    """Repeat the boxes of real images, so that generated ones do not crowd them out."""
+    real = [focus for focus in boxes if not focus[0].source]
+    return boxes + real * (round(REAL_TO_GENERATED * (len(boxes) - len(real)) / max(1, len(real))) - 1)
 
 
 class Crops:
@@ -101,6 +109,7 @@ class Crops:
             for box, label in zip(sample.boxes, sample.labels.tolist(), strict=True):
                 if label != IGNORE:
                     by_class.setdefault(None if new and label not in new else label, []).append((sample, box))
+        by_class = {label: _real_first(boxes) for label, boxes in by_class.items()}
         self._boxes_by_class = [*by_class.values(), *(by_class[label] for label in new)]
 
     def __call__(self, number: int, alarms: np.ndarray = NO_ALARMS, framing: Framing = FULL_ZOOM) -> Batch:
@@ -118,20 +127,24 @@ class Crops:
         return Batch(torch.stack(pixels).to(self.device), targets)
 
     def _crop(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
-        crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side, framing)
-        if self.images.framer.aligns:
-            crop = crop._replace(pixels=torch.from_numpy(roughened(rng, crop.pixels.numpy())))
+        crop = self._cut(rng, focus, framing)
         views = self._every_view if rng.random() < ANY_VIEW else self.views
         return crop.seen(views[rng.integers(len(views))])
+
+    def _cut(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
+        crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side, framing)
+        if self.images.framer.aligns:
+            return crop._replace(pixels=torch.from_numpy(roughened(rng, crop.pixels.numpy())))
+        return crop
 
     def _focuses(self, rng: np.random.Generator, alarms: np.ndarray) -> Iterator[Focus]:
         """Choose what each crop is to hold. Classes are drawn equally often, false alarms by their score."""
         cumulative = np.cumsum(alarms[..., 4].ravel() ** 2, dtype=float)
         for draw in rng.random(self.batch_size):
-            if draw < AROUND_A_BOX:
+            if draw < AROUND_A_BOX and self._boxes_by_class:
                 boxes = self._boxes_by_class[rng.integers(len(self._boxes_by_class))]
                 yield boxes[rng.integers(len(boxes))]
-            elif draw < AROUND_A_BOX + AROUND_AN_ALARM and cumulative[-1]:
+            elif 0 <= draw - AROUND_A_BOX < AROUND_AN_ALARM and cumulative[-1]:
                 chosen = int(cumulative.searchsorted(rng.random() * cumulative[-1], side="right"))
                 index, rank = divmod(chosen, alarms.shape[1])
                 yield self.samples[index], alarms[index, rank, :4]

@@ -7,6 +7,7 @@ from edgekit.core.errors import needs_extra
 
 if TYPE_CHECKING:
     from edgekit.workflows.adding import fewshot
+    from edgekit.workflows.anomalies import anomaly
     from edgekit.workflows.benchmarking import bench
     from edgekit.workflows.chain import demo, run
     from edgekit.workflows.checking import check
@@ -14,9 +15,11 @@ if TYPE_CHECKING:
     from edgekit.workflows.inspecting import inspect, inspect_each
     from edgekit.workflows.judging import evaluate, threshold
     from edgekit.workflows.predicting import predict
+    from edgekit.workflows.synthesis import synth
     from edgekit.workflows.training import distill, prune, quantize, train
 
 __all__ = [
+    "anomaly",
     "bench",
     "check",
     "demo",
@@ -30,12 +33,14 @@ __all__ = [
     "prune",
     "quantize",
     "run",
+    "synth",
     "threshold",
     "train",
 ]
 
 _MODULES = {
     "adding": ("fewshot",),
+    "anomalies": ("anomaly",),
     "benchmarking": ("bench",),
     "chain": ("demo", "run"),
     "checking": ("check",),
@@ -43,6 +48,7 @@ _MODULES = {
     "inspecting": ("inspect", "inspect_each"),
     "judging": ("evaluate", "threshold"),
     "predicting": ("predict",),
+    "synthesis": ("synth",),
     "training": ("distill", "prune", "quantize", "train"),
 }
 

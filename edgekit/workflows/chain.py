@@ -11,7 +11,7 @@ from pydantic import Field
 
 from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
 from edgekit.core.console import say
-from edgekit.core.errors import EdgekitError, GateError
+from edgekit.core.errors import EdgekitError, GateError, reading
 from edgekit.core.files import PathLike, read_text
 from edgekit.core.manifest import Record
 from edgekit.data import DataLike, Sample
@@ -84,12 +84,17 @@ def run(
     clock, folder = Clock(settings.minutes), Path(out)
     choices = Choices.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
     spec_named(student, "student")
-    given = Checkpoint.load(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
+    given = Checkpoint.load_detector(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
     if given is None:
         spec_named(str(teacher), "teacher")
     resumed = not settings.overwrite and (folder / TEACHER / MANIFEST).exists()
     framed = Checkpoint.load(folder / TEACHER).manifest.preprocessing if resumed else None
     training_set = TrainingSet(data, settings, given.manifest if given else None, framed=framed)
+    if not training_set.validation:
+        raise EdgekitError(
+            f"{training_set.dataset.root} has only generated defects, and run needs real ones to choose a model and "
+            "its thresholds. Label two or more real images, or use edgekit train --model ghost-nano"
+        )
     # Built before the folder is claimed, so that a failed download leaves nothing behind.
     tutor = given or training_set.new_model(str(teacher), pretrained=not resumed)
     labelling = Labelling(training_set, tutor.manifest, unlabelled)
@@ -103,14 +108,15 @@ def run(
         **labelling.job,
         **({} if given else training_set.job_for(tutor)),
     }
-    claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite)
-    if all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
-        say(f"{folder} is already finished")
+    with claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite):
+        if not all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
+            return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, given is not None, max_escape)
+    say(f"{folder} is already finished")
+    with reading(folder / shipping.REPORT):
         report = json.loads(read_text(folder / shipping.REPORT))
-        if report.get("max_escape", max_escape) != max_escape:
-            raise EdgekitError(f"{folder / MODEL} is fitted to another --max-escape; use edgekit threshold on it")
-        return report
-    return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, given is not None, max_escape)
+    if report.get("max_escape", max_escape) != max_escape:
+        raise EdgekitError(f"{folder / MODEL} is fitted to another --max-escape; use edgekit threshold on it")
+    return report
 
 
 def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:

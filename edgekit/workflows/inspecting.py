@@ -16,6 +16,7 @@ from edgekit.inspection.inspector import Inspector
 from edgekit.inspection.regions import Region
 from edgekit.loading import load
 from edgekit.report.records import Records
+from edgekit.runtime.predictor import Predictor
 
 
 def inspect(model: PathLike, images: PathLike | Iterable[PathLike], **options: Any) -> list[dict[str, Any]]:
@@ -30,27 +31,30 @@ def inspect_each(
     golden: PathLike | None = None,
     scale: float | None = None,
     ignore: Iterable[Region] = (),
+    anomaly: PathLike | None = None,
     out: PathLike | None = None,
     threads: int | None = None,
     runtime: str | None = None,
 ) -> Generator[dict[str, Any], None, None]:
     """Yield each board's row before asking for the next path, with the model loaded once.
 
+    anomaly: a model from `anomaly`, whose regions are added as "unknown".
     out: a new folder for the results as JSON Lines and CSV, annotated images, and the findings as COCO.
     """
     if out and (Path(out).is_file() or any(Path(out).glob("[!.]*"))):
         raise EdgekitError(f"{out} is not empty, and records are never replaced; choose another --out")
     with ExitStack() as stack:
         predictor = stack.enter_context(load(model, threads=threads, runtime=runtime))
-        inspector = Inspector(predictor, golden, scale=scale, ignore=ignore)
-        with reading(model):
-            digest = predictor.manifest.weights_sha256 if Path(model).is_dir() else sha256(Path(model).read_bytes())
-        records = stack.enter_context(Records(Path(out), predictor.classes)) if out else None
+        second = stack.enter_context(load(anomaly, threads=threads, runtime=runtime)) if anomaly else None
+        inspector = Inspector(predictor, golden, scale=scale, ignore=ignore, anomaly=second)
+        digests = {"model_sha256": _digest(Path(model), predictor)}
+        digests |= {"anomaly_sha256": _digest(Path(anomaly), second)} if anomaly and second else {}
+        records = stack.enter_context(Records(Path(out), inspector.classes)) if out else None
         for place in [images] if isinstance(images, str | os.PathLike) else images:
             for image in _boards_at(Path(place), inspector):
                 result = inspector.inspect(image)
                 when = datetime.now().astimezone().isoformat(timespec="milliseconds")
-                row = {"image": str(image), **result.to_json(), "time": when, "model_sha256": digest}
+                row = {"image": str(image), **result.to_json(), "time": when, **digests}
                 if records:
                     records.log(row)
                     try:  # Before the answer, after which a camera may write its next picture to this path.
@@ -58,6 +62,11 @@ def inspect_each(
                     except EdgekitError as error:
                         say(f"warning: no picture was kept: {error}")
                 yield row
+
+
+def _digest(path: Path, model: Predictor) -> str:
+    with reading(path):
+        return model.manifest.weights_sha256 if path.is_dir() else sha256(path.read_bytes())
 
 
 def _boards_at(place: Path, inspector: Inspector) -> list[Path]:

@@ -1,7 +1,7 @@
 """What the commands that train one stage have in common."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
-from edgekit.data import DataLike
+from edgekit.data import DataLike, Sample
 from edgekit.runtime.scoring import score
 from edgekit.train.schedule import Budget
 from edgekit.workflows.folders import claim, group_to_resume
@@ -27,7 +27,7 @@ class Job:
     def __init__(self, command: str, out: PathLike, options: Options, *inputs: PathLike) -> None:
         self.clock = Clock(options.minutes)
         self.command, self.folder, self.options = command, Path(out), group_to_resume(Path(out), options)
-        self.inputs = [Checkpoint.load(path) for path in inputs]
+        self.inputs = [Checkpoint.load_detector(path) for path in inputs]
         for path, checkpoint in zip(inputs, self.inputs, strict=True):
             if Path(path).resolve() == self.folder.resolve():
                 raise EdgekitError(f"{path} is an input of this command; choose another --out")
@@ -53,19 +53,19 @@ class Job:
         inputs = [checkpoint.manifest.weights_sha256 for checkpoint in self.inputs]
         job = {"command": self.command, "data": data.fingerprint, "group": data.group, "inputs": inputs}
         job |= settings | self.options.job | (labelling.job if labelling else {})
-        claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite)
 
         def budget() -> Budget:
-            scoring = scoring_seconds(start, data) if self.options.minutes and data.validation else 0
+            scoring = scoring_seconds(start, data.validation) if self.options.minutes and data.validation else 0
             return Budget(seconds=self.clock.share(1, SAVING_SECONDS + scoring), steps=self.options.steps)
 
         stage = Stage(self.folder, data, budget)
-        if result := stage.finished():
-            say(f"{self.folder} is already finished")
-        else:
-            if teacher and labelling:
-                labelling.apply(teacher, self.folder, self.clock)
-            result = work(stage)
+        with claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite):
+            if result := stage.finished():
+                say(f"{self.folder} is already finished")
+            else:
+                if teacher and labelling:
+                    labelling.apply(teacher, self.folder, self.clock)
+                result = work(stage)
         summary = {
             "out": str(self.folder),
             "model": result.manifest.architecture.name,
@@ -76,16 +76,17 @@ class Job:
         return summary | result.manifest.lineage[-1].details
 
 
-def scoring_seconds(checkpoint: Checkpoint, data: TrainingSet) -> float:
-    """Estimate the time that validation will take, from one image."""
-    predictor, sample = checkpoint.predictor(), data.validation[0]
+def scoring_seconds(checkpoint: Checkpoint, samples: Sequence[Sample]) -> float:
+    """Estimate the time that scoring will take, from one image."""
+    predictor, sample = checkpoint.predictor(), samples[0]
     for _ in range(2):  # The first call is slow for reasons that do not recur.
         started = time.monotonic()
         predictor.predict(sample.image, sample.golden, min_score=1)
-    return 1.3 * (time.monotonic() - started) * len(data.validation)
+    return 1.3 * (time.monotonic() - started) * len(samples)
 
 
 def _interface(checkpoint: Checkpoint) -> str:
     wanted = checkpoint.manifest.preprocessing
     pixels = f"{'grey' if wanted.channels == 1 else 'colour'} images{' and golden boards' * wanted.golden}"
+    pixels += ", aligned" * wanted.aligns + f", at 1/{wanted.scale} of their size" * (wanted.scale > 1)
     return f"{pixels} with the classes {list(checkpoint.manifest.classes)}"

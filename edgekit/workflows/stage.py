@@ -133,23 +133,9 @@ class Stage:
         known = teacher if teacher and not learner.manifest.lineage else learner
         uses = recipe.reuse if recipe else REUSE if learner.is_student else 1
         feed = Feed(crops, objective, uses, known.manifest.label_shift, learner.spec.fades_zoom)
-        progress = fit(
-            objective,
-            feed,
-            schedule,
-            self._budget(),
-            device=device,
-            state_file=self.folder / STATE,
-            title=f"training {self.folder.name}",
-            exact=learner.manifest.precision == "int8",  # bfloat16 would round more coarsely than INT8 does.
-        )
-        table = io.StringIO()
-        writer = csv.DictWriter(table, list(progress.history[0]))
-        writer.writeheader()
-        writer.writerows(progress.history)
-        write_atomically(self.folder / HISTORY, table.getvalue())
-        details["label_shift"] = feed.survey.shift
-        return details | progress.model_dump(include={"steps", "seconds", "device", "bfloat16"})
+        # bfloat16 would round more coarsely than INT8 does.
+        details |= fit_in(self.folder, objective, feed, schedule, self._budget(), learner.manifest.precision == "int8")
+        return details | {"label_shift": feed.survey.shift}
 
     def _save(self, checkpoint: Checkpoint, command: str, details: dict[str, Any]) -> Checkpoint:
         shift = details.pop("label_shift", checkpoint.manifest.label_shift)
@@ -160,6 +146,22 @@ class Stage:
         saved = Checkpoint(checkpoint.model, manifest).save(self.folder)
         (self.folder / STATE).unlink(missing_ok=True)
         return saved
+
+
+def fit_in(
+    folder: Path, objective: Objective, feed: Feed, schedule: Schedule, budget: Budget, exact: bool = False
+) -> dict[str, Any]:
+    """Train, with the resume state and the history kept in a folder, and return what it took."""
+    title = f"training {folder.name}"
+    progress = fit(
+        objective, feed, schedule, budget, device=best_device(), state_file=folder / STATE, title=title, exact=exact
+    )
+    table = io.StringIO()
+    writer = csv.DictWriter(table, list(progress.history[0]))
+    writer.writeheader()
+    writer.writerows(progress.history)
+    write_atomically(folder / HISTORY, table.getvalue())
+    return progress.model_dump(include={"steps", "seconds", "device", "bfloat16"})
 
 
 def recipe_for(teacher: Checkpoint, student: Checkpoint, *choices: Any) -> Recipe:

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import torch
 from edgekit.checkpoint import Checkpoint, spec_named
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.manifest import BY_LOOKS, Architecture, Manifest, Preprocessing, Symmetry
+from edgekit.core.manifest import BY_LOOKS, Manifest, Preprocessing, Symmetry
 from edgekit.data import DataLike, Sample, open_dataset
 from edgekit.data.checks import warnings_for
 from edgekit.data.golden import with_golden
@@ -90,21 +89,8 @@ class TrainingSet:
         if any(sample.outlines for sample in self.train):
             spec = spec.with_masks()
         torch.manual_seed(self.options.seed)
-        planes, classes = self.framer.channels * (1 + self.golden), self.dataset.classes
-        model = spec.build(planes, len(classes), pretrained=pretrained and self.options.pretrained)
-        widths, heights = zip(*(sample.size for sample in self.train), strict=True)
-        manifest = Manifest(
-            architecture=Architecture(name=name, family=spec.family, spec=spec.model_dump(mode="json")),
-            classes=classes,
-            preprocessing=Preprocessing(
-                **self.framing,
-                golden=self.golden,
-                multiple=model.multiple,
-                usual_size=(median_high(widths), median_high(heights)),
-                largest_size=(max(widths), max(heights)),
-            ),
-        )
-        return Checkpoint(model.eval(), manifest)
+        sizes, pretrained = [sample.size for sample in self.train], pretrained and self.options.pretrained
+        return Checkpoint.fresh(name, spec, self.dataset.classes, sizes, pretrained, golden=self.golden, **self.framing)
 
 
 def _framing_for(train: Sequence[Sample], golden: bool, format: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from tests.helpers import write
 
 def shoot(root, name, design, shot, label=0, split="train"):
     """Save one more picture of a board design."""
-    copper, _ = draw_copper(np.random.default_rng(design), 128)
+    copper = draw_copper(np.random.default_rng(design), 128)
     write(root / split / "labels" / f"{name}.txt", f"{label} 0.5 0.5 0.2 0.1")
     (root / split / "images").mkdir(exist_ok=True)
     Image.fromarray(photograph(copper, np.random.default_rng(shot))).save(root / split / "images" / f"{name}.png")

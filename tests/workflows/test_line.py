@@ -13,8 +13,7 @@ from edgekit import workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.core.files import sha256
 from edgekit.data import open_dataset
-from edgekit.synth.boards import draw_copper, photograph
-from edgekit.synth.defects import paint_defects
+from edgekit.synth.generate import generate_board
 from tests.helpers import by_camera, good_board, save_image, write
 
 
@@ -95,11 +94,10 @@ def test_a_model_learns_from_pictures_that_do_not_lie_on_their_golden_boards(tmp
     root = write(tmp_path / "data/classes.txt", "defect").parent
     (root / "golden").mkdir()
     for design in range(12):
-        rng = np.random.default_rng(design)
-        copper, pads = draw_copper(rng, 192)
-        Image.fromarray(photograph(copper, rng)).save(root / f"golden/{design:02}.png")
-        boxes = np.array([box for _, box in paint_defects(copper, pads, rng, count=4)]) + [3, -2] * 2
-        Image.fromarray(by_camera(photograph(copper, rng), 3, -2, 0)[0]).save(root / f"{design:02}-a.png")
+        Image.fromarray(good_board(design, 192)).save(root / f"golden/{design:02}.png")
+        pixels, defects = generate_board(np.random.default_rng(design), 192)
+        boxes = np.array([box for _, box in defects]) + [3, -2] * 2
+        Image.fromarray(by_camera(pixels, 3, -2, 0)[0]).save(root / f"{design:02}-a.png")
         rows = np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]]) / 192
         write(root / f"{design:02}-a.txt", "\n".join("0 {} {} {} {}".format(*row) for row in rows))
     done = workflows.train(root, model="ghost-pico", with_golden=True, steps=120, out=tmp_path / "model")

@@ -1,0 +1,11 @@
+"""Models that learn from good boards alone, and score each cell of a picture by how unlike them it is."""
+
+from edgekit.anomaly.spotter import SpotterSpec
+from edgekit.anomaly.tinynomaly import TinynomalySpec
+from edgekit.nn.spec import Spec
+from edgekit.students.fast import FastGhost
+
+ANOMALY_MODELS: dict[str, Spec] = {
+    "spotter": SpotterSpec(body=FastGhost(levels=(8,), stem=24, stages={8: (64, 1), 16: (96, 2)}, neck=64, context=32)),
+    "tinynomaly": TinynomalySpec(widths=(24, 48, 64), latent=100),
+}

@@ -1,0 +1,43 @@
+"""Training batches of good boards, with blemishes painted in."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from edgekit.core.manifest import Symmetry
+from edgekit.data import Sample
+from edgekit.synth.blemishes import blemished
+from edgekit.train.camera import jostled
+from edgekit.train.crops import Canvas, Crops
+from edgekit.train.cutting import Focus, Framing, Labelled, cut
+from edgekit.train.images import ImageCache
+
+STEADY = Framing(zoom=0.1)  # On a line, a board comes at one size.
+PADDING = 24  # Crops overhang by so much, or the streaks that the runtime pads an image with would be unknown.
+MULTIPLE = 64  # Of a crop's side, for Tinynomaly's windows.
+
+
+class BlemishedCrops(Crops):
+    """Each crop has one box, its whole self, whose mask is that of its blemishes. It gets up to `most`."""
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        images: ImageCache,
+        symmetry: Symmetry,
+        seed: int,
+        device: torch.device,
+        most: int,
+    ) -> None:
+        super().__init__(samples, images, Canvas(MULTIPLE), symmetry=symmetry, seed=[seed], device=device)
+        self.mask_side, self.across, self._most = self.side, 1, most
+
+    def _cut(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
+        sample, alarm = focus
+        padded = replace(sample, size=(sample.size[0] + PADDING, sample.size[1] + PADDING))
+        good = cut(rng, self.images[sample], (padded, alarm), self.side, 0, STEADY).pixels.numpy()
+        pixels, mask = blemished(good, int(rng.integers(self._most + 1)), rng)
+        whole, label = torch.tensor([[0.0, 0, self.side, self.side]]), torch.zeros(1, dtype=torch.int64)
+        return Labelled(torch.from_numpy(jostled(rng, pixels)), whole, label, torch.from_numpy(mask[None]))

@@ -1,0 +1,47 @@
+"""A Ghost network that learns what good boards look like by finding blemishes painted on them."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from edgekit.anomaly.grid import CHANGED, GridDetector
+from edgekit.nn.assign import Targets
+from edgekit.nn.blocks import Conv
+from edgekit.nn.head import PRIOR_LOGIT
+from edgekit.nn.losses import Losses, quality_focal
+from edgekit.nn.spec import Spec
+from edgekit.students.fast import FastGhost
+
+
+class Spotter(GridDetector):
+    def __init__(self, body: FastGhost, planes: int) -> None:
+        student = body.build(planes, 1)
+        super().__init__(student.backbone, student.neck, student.multiple, cell=body.levels[0])
+        self.trunk = Conv(body.neck, body.neck // 2, 3)
+        self.classify = nn.Conv2d(body.neck // 2, 1, 1)
+        nn.init.constant_(self.classify.bias, PRIOR_LOGIT)  # type: ignore[arg-type]
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.classify(self.trunk(self.neck(self.backbone(pixels))[self.cell]))
+
+    def criterion(self, prediction: Tensor, targets: Targets) -> Losses:
+        assert targets.masks is not None
+        changed = F.avg_pool2d(targets.masks.float(), self.cell, divisor_override=1)
+        blemished = (changed >= CHANGED).float()
+        # A cell beside a blemish sees it too, and is free to say so or not.
+        counted = torch.maximum(blemished, (F.max_pool2d(changed, 3, 1, 1) == 0).float())
+        return {
+            "blemish": (counted * quality_focal(prediction.float(), blemished)).sum() / blemished.sum().clamp(min=1)
+        }
+
+
+class SpotterSpec(Spec):
+    family: ClassVar[str] = "spotter"
+    learning_rate: ClassVar[float] = 1.2e-2
+
+    body: FastGhost
+
+    def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Spotter:
+        return Spotter(self.body, planes)

@@ -1,0 +1,51 @@
+import pytest
+import torch
+
+from edgekit.anomaly import ANOMALY_MODELS
+from edgekit.anomaly.tinynomaly import STEP, WINDOW
+from edgekit.nn.assign import Targets
+from edgekit.train.views import Batch
+from tests.helpers import random_batch
+
+SPEC = ANOMALY_MODELS["tinynomaly"]
+
+
+def batch():
+    masks = torch.zeros(2, 1, 128, 128, dtype=torch.bool)
+    masks[0, 0, 70:80, 10:20] = True
+    return Batch(random_batch().pixels, Targets(torch.zeros(2, 1, 4), torch.zeros(2, 1), masks))
+
+
+@torch.no_grad()
+def test_a_cell_scores_the_window_around_it():
+    model, pixels = SPEC.build(1, 1).train(), random_batch().pixels
+    for _ in range(20):  # So that the norms let the signal through.
+        model(pixels)
+    top, left = (cell * STEP - STEP // 2 for cell in (1, 2))
+    window = model.eval().shrunk(pixels[1:, top : top + WINDOW, left : left + WINDOW])
+    distances = model(pixels).exp()
+    assert distances.shape == (2, 1, 4, 4) and distances.std() > 1e-3
+    assert distances[1, 0, 1, 2].item() == pytest.approx(model.redraw(window).distances.item(), rel=1e-4)
+
+
+def test_each_side_of_the_contest_trains_only_itself():
+    contest = SPEC.model_copy(update={"pixel_loss": 1}).build(1, 1).objective()
+    reached = {}
+    for name, loss in contest(batch()).items():
+        names, parameters = zip(*contest.named_parameters(), strict=True)
+        gradients = torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
+        reached[name] = {
+            n.removeprefix("model.").split(".")[0] for n, g in zip(names, gradients, strict=True) if g is not None
+        }
+    generator = {"backbone", "neck"}
+    assert reached == {
+        "latent": generator | {"second_encoder"},
+        "blemish": generator | {"second_encoder"},
+        "matching": generator,
+        "pixel": generator,
+        "discriminator": {"discriminator"},
+    }
+
+
+def test_the_papers_form_has_only_its_losses():
+    assert set(SPEC.lacking(["blemishes"]).build(1, 1).objective()(batch())) == {"latent", "matching", "discriminator"}

@@ -1,0 +1,105 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import edgekit
+from edgekit import EdgekitError, workflows
+from edgekit.data.good import open_good
+from edgekit.inspection.regions import within
+from edgekit.train import crops
+from tests.helpers import by_camera, good_board, save_image
+
+SPOT = np.array([[70, 50]])
+
+
+def picture(design=3, shift=0.0):
+    return by_camera(good_board(design, 128 + 32 * (design % 3)), shift, -shift, 0, (1, 1))[0]
+
+
+def save_good(folder):
+    folder.mkdir()
+    for design in (3, 4):
+        for number in range(5):
+            Image.fromarray(picture(design, number / 3)).save(folder / f"{design}-{number}.png")
+
+
+@pytest.fixture
+def good(once):
+    return once("good", save_good)
+
+
+@pytest.fixture
+def spotter(once, good, monkeypatch):
+    monkeypatch.setattr(crops, "BATCH_PIXELS", 8 * 128**2)
+    return once("spotter", lambda out: workflows.anomaly(good, out=out, steps=200)) / "model.onnx"
+
+
+@pytest.fixture
+def stained(tmp_path):
+    pixels = picture()
+    pixels[44:56, 64:76] = (40, 40, 220)
+    Image.fromarray(pixels).save(tmp_path / "stained.png")
+    return tmp_path / "stained.png"
+
+
+def test_an_unknown_defect_turns_a_pass_into_a_review(cli, spotter, float_onnx, stained, tmp_path):
+    Image.fromarray(picture()).save(clean := tmp_path / "clean.png")
+    blind = edgekit.load(float_onnx)
+    blind.thresholds[:] = 1
+    judge = edgekit.Inspector(blind, anomaly=edgekit.load(spotter))
+    assert [judge.inspect(image).verdict for image in (clean, stained)] == ["PASS", "REVIEW"]
+    found = judge.inspect(stained).found
+    assert found.names == ["unknown"] and within(SPOT, found.boxes).all()
+    assert edgekit.Inspector(edgekit.load(spotter)).inspect(stained).verdict == "REVIEW"
+    assert edgekit.Inspector(edgekit.load(spotter), ignore=["40,20,100,80"]).inspect(stained).verdict == "PASS"
+
+    status, printed, _ = cli("inspect", float_onnx, stained, "--anomaly", spotter, "--out", tmp_path / "out", "--json")
+    (row,) = json.loads(printed)
+    assert status == 1 and row["detections"][-1]["label"] == "unknown" and row["anomaly_sha256"]
+    assert len([*(tmp_path / "out/heat").iterdir()]) == 1
+    assert workflows.check(tmp_path / "out/findings")["per_class"]["unknown"] == 1
+
+
+def test_known_defects_still_fail_a_board(spotter, float_onnx, board):
+    result = edgekit.Inspector(edgekit.load(float_onnx), anomaly=edgekit.load(spotter)).inspect(board)
+    assert result.verdict == "FAIL" and {"unknown"} < set(result.found.names)
+
+
+def test_tinynomaly_trains_exports_and_builds_as_an_engine(good, stained, tmp_path, monkeypatch):
+    monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * 128**2)
+    done = workflows.anomaly(good, out=tmp_path / "out", method="tinynomaly", pixel_loss=1, steps=25)
+    model = edgekit.load(tmp_path / "out/model.onnx")
+    assert done["threshold"] > max(done["held_out"].values()) - 1e-4
+    assert model.thresholds.tolist() == [pytest.approx(done["threshold"])]
+    assert model.predict(stained, min_score=0).boxes.tolist() == [[0, 0, 128, 128]]
+    assert (tmp_path / "out/history.csv").read_text().startswith("step,seconds,latent,matching,discriminator,pixel")
+    pytest.importorskip("tensorrt_rtx")
+    assert workflows.export(tmp_path / "out/model.onnx", format="tensorrt", out=tmp_path / "model.engine")["bytes"]
+
+
+def test_each_board_gives_a_picture_to_the_threshold_and_stays_in_training(good):
+    dataset = open_good(good)
+    assert [sample.image.name[0] for sample in dataset.splits["val"]] == ["3", "4"] and not dataset.warnings
+
+
+def test_too_few_good_boards_or_a_blank_one_are_named(good, tmp_path):
+    (folder := tmp_path / "good").mkdir()
+    with pytest.raises(EdgekitError, match="holds no images"):
+        workflows.anomaly(folder, out=tmp_path / "out")
+    for number in range(8):
+        (folder / f"{number}.png").write_bytes((good / f"3-{number % 4}.png").read_bytes())
+    with pytest.raises(EdgekitError, match=r"holds 4 different .* at least 5"):
+        workflows.anomaly(folder, out=tmp_path / "out")
+    save_image(folder / "lens-cap.png", (128, 128))
+    with pytest.raises(EdgekitError, match=r"lens-cap\.png is blank"):
+        workflows.anomaly(folder, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_two_kinds_of_model_are_not_mixed_up(spotter, float_onnx, boards, board, tmp_path):
+    with pytest.raises(EdgekitError, match="is a detector"):
+        workflows.inspect(float_onnx, board, anomaly=float_onnx)
+    with pytest.raises(EdgekitError, match="is an anomaly model"):
+        workflows.quantize(spotter.parent, boards, out=tmp_path)
