@@ -94,7 +94,7 @@ def main(
     boards_named: str = typer.Option("01,04,05,06,08,09,10,12", "--boards"),
     images: int = 20,
     plain_too: bool = False,
-    method: str = "spotter",
+    method: str | None = None,
     without: str | None = None,
     minutes: float = 20,
     every: int = typer.Option(1, help="Score only one image in so many."),

@@ -1,7 +1,9 @@
 """Building a model by name, and saving and loading it: safetensors weights beside a JSON manifest."""
 
 import copy
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median_high
@@ -9,13 +11,15 @@ from typing import Any
 
 import safetensors.torch
 import torch
+from safetensors import SafetensorError
 
 from edgekit.anomaly import ANOMALY_MODELS
 from edgekit.compress.int8 import add_quantizers, keep_in_float
 from edgekit.compress.widths import set_widths
 from edgekit.core.errors import EdgekitError, reading, unknown
-from edgekit.core.files import PathLike, read_text, sha256, write_atomically
+from edgekit.core.files import PathLike, read_bytes, read_text, sha256, write_atomically
 from edgekit.core.images import Size
+from edgekit.core.limits import MOST_PARAMETERS, MOST_TENSORS
 from edgekit.core.manifest import Architecture, Manifest, Preprocessing
 from edgekit.nn.detector import Decoded, Detector, count_parameters
 from edgekit.nn.runner import TorchRunner
@@ -27,6 +31,7 @@ from edgekit.train.device import best_device
 from edgekit.train.state import serialise
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
+BUILDING_FAULTS = (RuntimeError, AttributeError, AssertionError, ArithmeticError, LookupError, SafetensorError)
 MODELS = TEACHERS | STUDENTS
 FAMILIES = {spec.family: type(spec) for spec in (MODELS | ANOMALY_MODELS).values()}
 
@@ -88,7 +93,7 @@ class Checkpoint:
         """Return a model that is yet to be trained, on images of these sizes. `framing` is as in `Preprocessing`."""
         widths, heights = zip(*sizes, strict=True)
         usual, largest = (median_high(widths), median_high(heights)), (max(widths), max(heights))
-        wanted = Preprocessing(**{"golden": False} | framing, multiple=1, usual_size=usual, largest_size=largest)
+        wanted = Preprocessing(**framing, multiple=1, usual_size=usual, largest_size=largest)
         model = spec.build(wanted.planes, len(classes), pretrained=pretrained)
         manifest = Manifest(
             architecture=Architecture(name=name, family=spec.family, spec=spec.model_dump(mode="json")),
@@ -111,19 +116,35 @@ class Checkpoint:
             cause = f"it has no {MANIFEST}" if folder.is_dir() else "it is not a folder"
             raise EdgekitError(f"{folder} is not a finished checkpoint: {cause}")
         manifest = Manifest.parse(read_text(folder / MANIFEST), folder / MANIFEST)
-        with reading(folder / WEIGHTS):
-            weights = (folder / WEIGHTS).read_bytes()
+        weights = read_bytes(folder / WEIGHTS)
         if sha256(weights) != manifest.weights_sha256:
             raise EdgekitError(f"{folder / WEIGHTS} is damaged: its hash is not the one in the manifest")
-        with reading(f"{folder / MANIFEST} does not describe its weights", RuntimeError, AttributeError):
-            with torch.random.fork_rng(devices=[]):
+        with reading(f"{folder / MANIFEST} does not describe its weights", *BUILDING_FAULTS):
+            with torch.random.fork_rng(devices=[]), _bounded():
                 model = _spec(manifest).build(manifest.preprocessing.planes, len(manifest.classes))
                 set_widths(model, manifest.architecture.widths)
             if manifest.precision == "int8":
                 add_quantizers(model)
                 keep_in_float(model, manifest.architecture.floats)
             model.load_state_dict(safetensors.torch.load(weights))
+            if model.multiple != manifest.preprocessing.multiple:
+                raise ValueError(f"its sides must be multiples of {model.multiple}")
         return cls(model.eval(), manifest)
+
+
+@contextmanager
+def _bounded() -> Iterator[None]:
+    """Stop a manifest from asking for a model of any size. A parameter is registered before its memory is touched."""
+    sizes, thread = [], threading.get_ident()
+
+    def count(_: object, __: str, parameter: torch.Tensor) -> None:
+        if threading.get_ident() == thread:
+            sizes.append(parameter.numel())
+            if len(sizes) > MOST_TENSORS or sum(sizes) > MOST_PARAMETERS:
+                raise ValueError(f"it asks for more than {MOST_PARAMETERS:,} parameters or {MOST_TENSORS:,} tensors")
+
+    with torch.nn.modules.module.register_module_parameter_registration_hook(count):
+        yield
 
 
 def _spec(manifest: Manifest) -> Spec:

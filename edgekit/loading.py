@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from edgekit.core.errors import EdgekitError, needs_extra, reading, unknown
-from edgekit.core.files import PathLike
+from edgekit.core.files import PathLike, read_bytes
 from edgekit.runtime.engine_file import is_engine, read_engine
 from edgekit.runtime.predictor import Predictor
 
@@ -74,7 +74,7 @@ def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
             )
         case chosen:
             with reading(path):
-                runner = onnx_runner(chosen)(path.read_bytes(), path, threads)
+                runner = onnx_runner(chosen)(read_bytes(path), path, threads)
             return Predictor(runner, runner.manifest)
 
 

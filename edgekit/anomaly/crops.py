@@ -8,6 +8,7 @@ import torch
 
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
+from edgekit.runtime.align import stacked
 from edgekit.synth.blemishes import blemished
 from edgekit.train.camera import jostled
 from edgekit.train.crops import Canvas, Crops
@@ -36,8 +37,13 @@ class BlemishedCrops(Crops):
 
     def _cut(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
         sample, alarm = focus
+        channels, (less_x, less_y) = self.images.framer.channels, rng.integers(PADDING // 2, size=2)
+        image = self.images[sample][: sample.size[1] - less_y, : sample.size[0] - less_x]
         padded = replace(sample, size=(sample.size[0] + PADDING, sample.size[1] + PADDING))
-        good = cut(rng, self.images[sample], (padded, alarm), self.side, 0, STEADY).pixels.numpy()
-        pixels, mask = blemished(good, int(rng.integers(self._most + 1)), rng)
+        good = cut(rng, image, (padded, alarm), self.side, 0, STEADY).pixels.numpy()
+        pixels, mask = blemished(np.ascontiguousarray(good[..., :channels]), int(rng.integers(self._most + 1)), rng)
+        pixels = jostled(rng, pixels)
+        if good.shape[2] > channels:
+            pixels = stacked(pixels, jostled(rng, np.ascontiguousarray(good[..., channels:])))
         whole, label = torch.tensor([[0.0, 0, self.side, self.side]]), torch.zeros(1, dtype=torch.int64)
-        return Labelled(torch.from_numpy(jostled(rng, pixels)), whole, label, torch.from_numpy(mask[None]))
+        return Labelled(torch.from_numpy(pixels), whole, label, torch.from_numpy(mask[None]))

@@ -13,6 +13,8 @@ CHANGED = 6  # Pixels of a blemish, from which a cell or a patch counts as holdi
 class GridDetector(Detector):
     """`forward` gives (B, 1, rows, columns) logits, for square cells whose sides are `cell` pixels."""
 
+    least_threshold = 0.0
+
     def __init__(self, backbone: nn.Module, neck: nn.Module, multiple: int, cell: int) -> None:
         super().__init__(backbone, neck, multiple)
         self.cell = cell

@@ -1,4 +1,7 @@
-"""A Ghost network that learns what good boards look like by finding blemishes painted on them."""
+"""A Ghost network that learns what good boards look like by finding blemishes painted on them.
+
+As `compare`, it also sees a good picture of the same board, aligned.
+"""
 
 from typing import ClassVar
 
@@ -16,6 +19,8 @@ from edgekit.students.fast import FastGhost
 
 
 class Spotter(GridDetector):
+    least_threshold = 0.5  # A few held-out boards may all be unusually clean.
+
     def __init__(self, body: FastGhost, planes: int) -> None:
         student = body.build(planes, 1)
         super().__init__(student.backbone, student.neck, student.multiple, cell=body.levels[0])

@@ -14,6 +14,7 @@ from edgekit.export.graph import concrete_shape, manifest_of, only_input, precis
 from edgekit.export.size import count_gflops, count_params
 from edgekit.loading import load, onnx_runner, runtime_for
 from edgekit.runtime.engine_file import read_engine
+from edgekit.runtime.frames import Framer
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import Runner
 from edgekit.runtime.tiles import batch_of
@@ -55,8 +56,9 @@ class Subject(ABC):
             prepared = random_input(concrete_shape(self.axes, batch, size), self.dtype)
             return Workload(prepared.shape, size, bare(self.runner, prepared))
         wanted, predictor = self.manifest.preprocessing, Predictor(self.runner, self.manifest)
-        predictor.framer.scale = 1  # The sizes asked for are the network's.
         frame = tiled(to_pixels(image, wanted.channels), size)
+        # The sizes asked for are the network's, and the image stands in for any golden board.
+        predictor.framer = Framer(wanted.channels, 1, wanted.aligns, [frame] if wanted.references else [])
         golden = frame if wanted.golden else None
 
         def call() -> tuple[float, float, float]:

@@ -8,6 +8,8 @@ from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
+from edgekit.core.console import console
+
 T = TypeVar("T")
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder or its annotation file.")]
@@ -29,7 +31,8 @@ def names_in(listed: str | None) -> list[str] | None:
 
 
 def show(result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:
-    print(json.dumps(result, indent=2) if as_json else "\n".join(describe(result)))
+    if not console.quiet:  # As it is in all but one of torchrun's processes.
+        print(json.dumps(result, indent=2) if as_json else "\n".join(describe(result)))
 
 
 def table(lines: Sequence[Sequence[object]]) -> list[str]:

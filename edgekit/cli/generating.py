@@ -43,7 +43,7 @@ def synth(
     json: Json = False,
 ) -> None:
     """Copy a dataset and add generated training images."""
-    arguments = locals() | {"kinds": names_in(kinds)}
+    arguments: dict[str, Any] = locals() | {"kinds": names_in(kinds)}
     given = {name: value for name, value in arguments.items() if value is not None and name != "json"}
     show(workflows.synth(**given), json, _describe)
 

@@ -65,6 +65,7 @@ def run(
     speedup: Annotated[float, Option(help="How many times as fast pruning is to make it.")] = 1.3,
     tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
     max_escape: MaxEscape = 0.01,
+    update: Annotated[bool, Option("--update", help="After a change, redo only the stages that are stale.")] = False,
     unlabelled: Unlabelled = None,
     *,
     json: bool,
@@ -72,7 +73,8 @@ def run(
 ) -> None:
     """Train, distil, prune, quantize and export; ship the best and report. 30 minutes by default."""
     options |= {"target": target, "speedup": speedup, "tolerance": tolerance, "unlabelled": unlabelled or ()}
-    report = workflows.run(data, out=out, teacher=teacher, student=student, max_escape=max_escape, **options)
+    options |= {"teacher": teacher, "student": student, "max_escape": max_escape, "update": update}
+    report = workflows.run(data, out=out, **options)
     show(report, json, lambda report: _describe_run(report, out))
 
 
@@ -171,7 +173,9 @@ def quantize(
 def anomaly(
     good: Annotated[Path, Argument(metavar="GOOD_DIR", help="Pictures of boards without defects.")],
     out: Out,
-    method: Annotated[str, Option(metavar="spotter|tinynomaly")] = "spotter",
+    method: Annotated[
+        str | None, Option(metavar="compare|spotter|tinynomaly", help="By default the first that suits.")
+    ] = None,
     pixel_loss: Annotated[float, Option(help="Its weight, for Tinynomaly.")] = 0,
     without: Annotated[str | None, Option(metavar="blemishes", help="Train Tinynomaly as its paper does.")] = None,
     minutes: Minutes = None,
@@ -183,7 +187,8 @@ def anomaly(
     json: Json = False,
 ) -> None:
     """Learn what good boards look like, to catch defects that nobody labelled. 10 minutes by default."""
-    options = {name: value for name, value in locals().items() if name != "json"} | {"without": names_in(without) or ()}
+    options: dict[str, Any] = {"method": method, "pixel_loss": pixel_loss, "without": names_in(without) or ()}
+    options |= {"minutes": minutes, "steps": steps, "seed": seed, "mirror": mirror, "turn": turn}
 
     def describe(done: dict[str, Any]) -> Iterator[str]:
         yield f"{done['model']}, trained on {done['trained_on']} images, saved in {out}"
@@ -191,7 +196,7 @@ def anomaly(
         yield f"It finds {done['caught']:.0%} of the blemishes painted on those."
         yield suggest("inspect", "MODEL", "IMAGE", "--anomaly", out / "model.onnx")
 
-    show(workflows.anomaly(**options), json, describe)
+    show(workflows.anomaly(good, out=out, overwrite=overwrite, **options), json, describe)
 
 
 def _describe_stage(done: dict[str, Any], *data: object) -> Iterator[str]:

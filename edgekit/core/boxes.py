@@ -1,6 +1,8 @@
 """Boxes are `x1 y1 x2 y2` in pixels of the original image, everywhere."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +38,11 @@ class Detections:
         labels = np.append(self.labels, others.labels + len(self.classes))
         boxes, scores = np.vstack([self.boxes, others.boxes]), np.append(self.scores, others.scores)
         return Detections(boxes, scores, labels, self.classes + others.classes)
+
+    @classmethod
+    def from_json(cls, rows: Sequence[dict[str, Any]], classes: tuple[str, ...]) -> "Detections":
+        boxes, scores = (np.array([row[key] for row in rows]) for key in ("box", "score"))
+        return cls(boxes, scores, np.array([classes.index(row["label"]) for row in rows]), classes)
 
     def to_json(self) -> list[dict[str, object]]:
         rows = zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)

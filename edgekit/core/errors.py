@@ -39,11 +39,15 @@ def needs_extra(extra: str) -> Iterator[None]:
 @contextmanager
 def reading(source: object, *faults: type[Exception]) -> Iterator[None]:
     """Report what a parser raises as a fault of `source`, a file or a place in one."""
-    expected: tuple[type[Exception], ...] = (ValueError, TypeError, *faults)
+    expected: tuple[type[Exception], ...] = (ValueError, TypeError, OverflowError, *faults)
     try:
         yield
     except KeyError as error:
         raise EdgekitError(f"{source}: {error} is missing") from error
+    except RecursionError:
+        raise EdgekitError(f"{source}: it is nested too deeply") from None
+    except MemoryError:
+        raise EdgekitError(f"{source}: there is not enough memory to read it") from None
     except OSError as error:
         raise EdgekitError(f"{source}: {error.strerror or error}") from error
     except expected as error:

@@ -5,8 +5,10 @@ import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.limits import MOST_FILE_BYTES, MOST_TEXT_BYTES
 
 PathLike = str | os.PathLike[str]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -18,7 +20,26 @@ def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def read_text(path: Path) -> str:
     with reading(path):
-        return path.read_text(encoding="utf-8-sig")
+        return _within(path, MOST_TEXT_BYTES).read_text(encoding="utf-8-sig")
+
+
+def read_bytes(path: Path) -> bytes:
+    with reading(path), open_bytes(path) as file:
+        return file.read()
+
+
+def open_bytes(path: Path, most: int = MOST_FILE_BYTES) -> BinaryIO:
+    with reading(path):
+        return _within(path, most).open("rb")
+
+
+def _within(path: Path, most: int) -> Path:
+    size = path.stat().st_size
+    if not path.is_file():  # A pipe or a device might never end.
+        raise ValueError("it is not a file")
+    if size > most:
+        raise ValueError(f"it has {size >> 20:,} MiB, and the limit is {most >> 20:,}")
+    return path
 
 
 def sha256(content: bytes) -> str:

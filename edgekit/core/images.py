@@ -1,5 +1,6 @@
 """The one way from an image file or array to the pixels that a model sees."""
 
+import base64
 import io
 import math
 import re
@@ -12,11 +13,12 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.files import PathLike, as_paths
+from edgekit.core.files import PathLike, as_paths, open_bytes
+from edgekit.core.limits import MOST_PIXELS
 
 IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")  # Pillow hands some others to outside programs.
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
-MOST_PIXELS = 178_956_970  # Where Pillow refuses a file.
 FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
 
 ImageLike = PathLike | np.ndarray
@@ -58,6 +60,22 @@ def encode_image(image: Image.Image, format: str = "png", **options: Any) -> byt
     encoded = io.BytesIO()
     image.save(encoded, format, **options)
     return encoded.getvalue()
+
+
+def as_picture(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+
+
+def packed(pixels: np.ndarray) -> str:
+    """Return (H, W, C) pixels as text, for a manifest."""
+    options: dict[str, Any] = {} if is_thresholded(pixels) else {"format": "jpeg", "quality": 92, "subsampling": 0}
+    return base64.b64encode(encode_image(as_picture(pixels), **options)).decode()
+
+
+def unpacked(text: str, channels: int) -> np.ndarray:
+    with reading("a picture in the model's manifest", Image.DecompressionBombError, SyntaxError):
+        image = Image.open(io.BytesIO(base64.b64decode(text)), formats=FORMATS)
+        return np.atleast_3d(np.array(image.convert("L" if channels == 1 else "RGB")))
 
 
 def image_size(path: Path) -> Size:
@@ -160,8 +178,8 @@ def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
     if size[0] * size[1] > MOST_PIXELS:
         raise EdgekitError(f"at this scale an image would have more than {MOST_PIXELS:,} pixels")
     blend = Image.Resampling.BOX if size[0] < pixels.shape[1] else Image.Resampling.BILINEAR
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.NEAREST if is_thresholded(pixels) else blend)))
+    resized = as_picture(pixels).resize(size, Image.Resampling.NEAREST if is_thresholded(pixels) else blend)
+    return np.atleast_3d(np.asarray(resized))
 
 
 def _checked(array: np.ndarray) -> np.ndarray:
@@ -176,7 +194,7 @@ def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
     with reading(path, Image.DecompressionBombError, SyntaxError):
         try:
             # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
-            with path.open("rb") as file, Image.open(file) as image:
+            with open_bytes(path) as file, Image.open(file, formats=FORMATS) as image:
                 yield image
         except UnidentifiedImageError:
             raise ValueError("not a readable image") from None

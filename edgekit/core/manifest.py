@@ -1,11 +1,12 @@
 """What travels with every checkpoint, ONNX file and engine."""
 
 import json
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.limits import MOST_CLASSES, MOST_PIXELS
 
 FORMAT = 1
 ONNX_KEY = "edgekit"
@@ -13,6 +14,9 @@ BY_IMAGE, BY_LOOKS = "image", "auto"
 
 Precision = Literal["fp32", "fp16", "int8"]
 Shift = tuple[float, float]  # Pixels to the right and down.
+Share = Annotated[float, Field(ge=0, le=1)]
+Factor = Annotated[int, Field(ge=1, le=1024)]
+Side = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
 NO_SHIFT = (0.0, 0.0)
 R = TypeVar("R", bound="Record")
 V = TypeVar("V", bound="Versioned")
@@ -58,15 +62,16 @@ class Preprocessing(Record):
     channels: Literal[1, 3]
     golden: bool
     aligns: bool = False  # Whether a golden board is to be aligned and relit, or comes ready.
-    scale: PositiveInt = 1  # What each side of a training image was divided by.
-    multiple: PositiveInt  # Of the input's height and width.
-    usual_size: tuple[PositiveInt, PositiveInt]  # Width and height of the training images, after that.
-    largest_size: tuple[PositiveInt, PositiveInt]
+    scale: Factor = 1  # What each side of a training image was divided by.
+    multiple: Factor  # Of the input's height and width.
+    usual_size: tuple[Side, Side]  # Width and height of the training images, after that.
+    largest_size: tuple[Side, Side]
+    references: tuple[str, ...] = ()  # Golden boards that the model brings with it: image files, in base64.
 
     @property
     def planes(self) -> int:
         """The channels of the network's input: the image's, then its golden board's."""
-        return self.channels * (1 + self.golden)
+        return self.channels * (1 + (self.golden or bool(self.references)))
 
 
 class Symmetry(Record):
@@ -86,14 +91,14 @@ class Step(Record):
 
 class Manifest(Versioned):
     architecture: Architecture
-    classes: tuple[str, ...] = Field(min_length=1)
+    classes: tuple[str, ...] = Field(min_length=1, max_length=MOST_CLASSES)
     preprocessing: Preprocessing
     symmetry: Symmetry = Symmetry()
     label_shift: Shift = NO_SHIFT  # Of the training labels from their objects. The model adds it to its boxes.
     precision: Precision = "fp32"
-    thresholds: dict[str, float] = {}
+    thresholds: dict[str, Share] = {}
     anomaly: bool = False  # Whether its boxes are the cells of a heat map, to be joined and not suppressed.
-    escape_bound: float | None = None  # What those thresholds promise.
+    escape_bound: Share | None = None  # What those thresholds promise.
     group: str = BY_IMAGE  # What was kept together when validation images were held out.
     params: int = 0
     weights_sha256: str = ""

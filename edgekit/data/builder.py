@@ -13,6 +13,7 @@ import numpy as np
 from edgekit.core.boxes import clip, sides
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import image_size
+from edgekit.core.limits import MOST_BOXES, MOST_CLASSES
 from edgekit.core.masks import Outline
 from edgekit.data.dataset import Dataset, Sample
 
@@ -57,6 +58,8 @@ class Builder:
         """
         if (earlier := self._sources.get((split, image))) is not None:
             raise EdgekitError(f"{image} is listed in {earlier} and again in {source}; name one file to use")
+        if len(labels) > MOST_BOXES:
+            raise EdgekitError(f"{source}: {image.name} has {len(labels):,} boxes, and the limit is {MOST_BOXES:,}")
         self._sources[split, image] = source
         stated_size = stated_size if stated_size and all(stated_size) else None
         width, height = image_size(image) if os.path.lexists(image) else stated_size or UNKNOWN_SIZE
@@ -118,13 +121,16 @@ class Builder:
         if len(set(listed)) < len(listed):
             raise EdgekitError(f"{self.root}: two classes share a name: {', '.join(listed)}")
         classes = listed or sorted({label.name for *_, labels in self._entries for label in labels})
+        if len(classes) > MOST_CLASSES:
+            raise EdgekitError(f"{self.root} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}")
+        number_of = {name: number for number, name in enumerate(classes)}
         for _, image, _, labels in self._entries:
-            if strangers := {label.name for label in labels} - set(classes):
+            if strangers := {label.name for label in labels if label.name not in number_of}:
                 raise EdgekitError(f"{self.root}: {image.name} has a box of the unlisted class {min(strangers)!r}")
         splits: dict[str, list[Sample]] = {name: [] for name in empty_splits}
         for split, image, size, labels in sorted(self._entries, key=lambda entry: entry[1]):
             boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
-            numbers = np.array([classes.index(label.name) for label in labels], np.int64)
+            numbers = np.array([number_of[label.name] for label in labels], np.int64)
             outlines = tuple(label.outline for label in labels)
             sample = Sample(image, size, boxes, numbers, None, outlines * any(outlines), self.generated.get(image))
             if sample.source and split != "train":

@@ -17,7 +17,8 @@ def warnings_for(dataset: Dataset) -> list[str]:
         if not any(len(sample.labels) for sample in split):
             warnings.append(f"the {name} split has no {'boxes' if split else 'images'}")
     if train := dataset.splits.get("train"):
-        counts = [(name, box_counts(train)[label]) for label, name in enumerate(dataset.classes)]
+        boxes = box_counts(train)
+        counts = [(name, boxes[label]) for label, name in enumerate(dataset.classes)]
         if untaught := [name for name, count in counts if not count]:
             warnings.append(f"classes with no training boxes: {', '.join(untaught)}")
         if rare := [f"{name} ({count})" for name, count in counts if 0 < count < RARE]:

@@ -3,11 +3,13 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text
+from edgekit.core.manifest import Side
 from edgekit.core.masks import Outline, box_around_runs, hull
 from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import Dataset
@@ -40,6 +42,13 @@ class _Annotation(_Entry):
     iscrowd: bool = False
     # Anything but polygons, such as run lengths, must not cost the user the boxes.
     segmentation: Outline | object = Field(default=(), union_mode="left_to_right")
+
+
+class _Runs(_Entry):
+    """Checked here, since the library that decodes it is C++ and trusts it."""
+
+    size: tuple[Side, Side]
+    counts: list[Annotated[int, Field(ge=0, lt=2**32)]] | Annotated[str, Field(pattern="^[0-o]*$", strict=True)]
 
 
 class _Document(_Entry):
@@ -106,4 +115,6 @@ def _box(annotation: _Annotation) -> Sequence[float]:
     if annotation.bbox:
         x, y, width, height = annotation.bbox
         return x, y, x + width, y + height
-    return box_around_runs(shape) if isinstance(shape, dict) else hull(shape if isinstance(shape, tuple) else ())
+    if isinstance(shape, dict):
+        return box_around_runs(_Runs.model_validate(shape).model_dump(mode="json"))
+    return hull(shape if isinstance(shape, tuple) else ())

@@ -4,16 +4,18 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from edgekit.core.errors import reading
+from edgekit.core.files import open_bytes
 from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import Dataset
 from edgekit.data.shapes import box_label, ellipse, polygon_label
 from edgekit.data.tree import Tree, split_named_by
+from edgekit.data.xml import XML_FAULTS, read_xml
 
 
 def describes(file: Path) -> bool:
     if file.suffix.lower() != ".xml":
         return False
-    with reading(file, ElementTree.ParseError), file.open("rb") as stream:
+    with reading(file, *XML_FAULTS), open_bytes(file) as stream:
         _, root = next(ElementTree.iterparse(stream, ["start"]))
     return root.tag == "annotations"
 
@@ -22,8 +24,8 @@ def read(files: list[Path], tree: Tree) -> Dataset:
     builder = Builder("cvat", tree.root)
     names: list[str] = []
     for file in files:
-        with reading(file, ElementTree.ParseError):
-            root = ElementTree.parse(file).getroot()
+        with reading(file):
+            root = read_xml(file)
             if root.find("track") is not None:
                 raise ValueError('it holds video tracks; export it as "CVAT for images"')
         names += [name.text or "" for name in root.findall("meta//labels/label/name")]

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.errors import EdgekitError
+from edgekit.core.files import read_bytes
 from edgekit.core.images import image_size, shrunk_size
 from edgekit.core.masks import Outline
 
@@ -115,8 +116,7 @@ class Dataset:
         digest = hashlib.sha256()
         for sample in (sample for name in splits for sample in self.splits.get(name, [])):
             for path in filter(None, (sample.image, sample.golden)):
-                with reading(path):
-                    digest.update(path.read_bytes())
+                digest.update(read_bytes(path))
             digest.update(sample.boxes.tobytes())
             digest.update(repr([self.classes[label] for label in sample.labels]).encode())
         return digest.hexdigest()[:16]

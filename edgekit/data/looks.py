@@ -15,6 +15,7 @@ from edgekit.core.images import is_grey, read_image, to_pixels
 from edgekit.data.dataset import Sample
 
 SIDE, COARSE_SIDE = 32, 8  # Of a sketch; and of the shading that is taken out of it, which unlike boards share.
+BLOCK = 512  # Sketches compared at once. One by one, the time would go on reading all the others from memory.
 SAME_BOARD = 0.9  # The correlation between two sketches.
 
 
@@ -38,7 +39,9 @@ def looks_of(samples: Sequence[Sample]) -> list[Look]:
 def alike(samples: Sequence[Sample], others: Sequence[Sample]) -> Iterator[np.ndarray]:
     """Yield, for each sample, a mask of the others that show the same board."""
     sketches = np.reshape([look.sketch for look in looks_of(others)], (len(others), SIDE**2))
-    return (sketches @ look.sketch >= SAME_BOARD for look in looks_of(samples))
+    looks = looks_of(samples)
+    for start in range(0, len(looks), BLOCK):
+        yield from np.stack([look.sketch for look in looks[start : start + BLOCK]]) @ sketches.T >= SAME_BOARD
 
 
 def boards_of(samples: Sequence[Sample]) -> list[int]:

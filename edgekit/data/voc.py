@@ -8,6 +8,7 @@ from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import SPLIT_NAMES, Dataset
 from edgekit.data.lines import numbered_lines
 from edgekit.data.tree import Tree
+from edgekit.data.xml import read_xml
 
 
 def describes(file: Path) -> bool:
@@ -19,8 +20,8 @@ def read(files: list[Path], tree: Tree) -> Dataset:
     listed = _listed_splits(tree)
     seen = set()
     for file in files:
-        with reading(file, ElementTree.ParseError):
-            root = ElementTree.parse(file).getroot()
+        with reading(file):
+            root = read_xml(file)
             if root.tag != "annotation":
                 builder.warn("XML files that are not Pascal VOC were left out", file)
                 continue

@@ -6,8 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from edgekit.core.coco import Row, box_rows, document
-from edgekit.core.errors import reading
-from edgekit.core.files import write_atomically, write_json
+from edgekit.core.files import read_bytes, write_atomically, write_json
 from edgekit.data.dataset import Sample
 
 LABELS = "labels.json"
@@ -15,8 +14,7 @@ LABELS = "labels.json"
 
 def copy_file(source: Path, target: Path) -> Path:
     if not target.exists():
-        with reading(source):
-            write_atomically(target, source.read_bytes())
+        write_atomically(target, read_bytes(source))
     return target
 
 

@@ -10,18 +10,19 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.files import read_bytes
 from edgekit.core.manifest import ONNX_KEY, Manifest, Precision
+from edgekit.runtime.onnx_file import refuse_external_data
 
 QDQ = ("QuantizeLinear", "DequantizeLinear")
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:
+    refuse_external_data(content := read_bytes(path), path)
     with reading(f"{path} is not a usable ONNX model", DecodeError):
-        model = onnx.load_from_string(path.read_bytes())
+        model = onnx.load_from_string(content)
         if not model.graph.node:
             raise ValueError("it holds no graph")
-    if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
-        raise EdgekitError(f"{path} keeps its weights in other files; export it as a single file")
     return model
 
 

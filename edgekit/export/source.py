@@ -57,7 +57,7 @@ class Source:
         wanted = self.manifest.preprocessing
         images = [to_pixels(image, wanted.channels) for image in self._images or _generated_boards()]
         # The image stands in for its own golden board: only the arithmetic is being compared.
-        planes = (np.tile(tiled(image, size) if size else image, 1 + wanted.golden) for image in images)
+        planes = (np.tile(tiled(image, size) if size else image, wanted.planes // wanted.channels) for image in images)
         probes = [pad(pixels, wanted.multiple)[None] for pixels in planes]
         return str(check_parity(self.runner, exported, probes, coarser, name))
 

@@ -89,10 +89,11 @@ class Inspector:
             frame = paired if self.model.manifest.preprocessing.golden else frame._replace(placement=paired.placement)
         if isinstance(golden, Path):
             regions = np.vstack([regions, regions_beside(golden)])
-        found, heat = _look(self.model, frame, frame, regions)
+        found, heat = _look(self.model, self.model.framer.completed(frame, image), frame, regions)
         if self.anomaly:
             alike = (self.anomaly.framer.channels, self.anomaly.framer.scale) == (plain.pixels.shape[2], plain.scale)
-            unknown, heat = _look(self.anomaly, plain if alike else self.anomaly.read(image), frame, regions)
+            seen = self.anomaly.framer.completed(plain, image) if alike else self.anomaly.read(image)
+            unknown, heat = _look(self.anomaly, seen, frame, regions)
             found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
         return Inspection(*self._verdict(found, frame.size), found, frame.size, heat=heat)
 

@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import NamedTuple
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.files import sha256
+from edgekit.core.files import open_bytes, read_bytes, sha256
 from edgekit.core.manifest import Manifest, Precision, Record, Versioned
 from edgekit.runtime.cuda import Gpu
 from edgekit.runtime.runner import Limits
@@ -88,13 +88,13 @@ class Engine(NamedTuple):
 
 
 def is_engine(path: Path) -> bool:
-    with reading(path), path.open("rb") as file:
+    with reading(path), open_bytes(path) as file:
         return file.read(len(MAGIC)) == MAGIC or path.suffix in (".engine", ".plan", ".trt")
 
 
 def read_engine(path: Path) -> Engine:
     with reading(f"{path} is damaged", struct.error):
-        content = path.read_bytes()
+        content = read_bytes(path)
         if not content.startswith(MAGIC):
             raise EdgekitError(f"{path} was not built by edgekit; use: edgekit export MODEL.onnx --format tensorrt")
         start = PREFIX.size + PREFIX.unpack_from(content)[1]

@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +18,10 @@ GOLDEN_BYTES = 2**27  # Of the golden boards that are kept for later. The newest
 OTHER_SCALE = 1.3  # Sizes further apart than this, both ways, suggest another magnification.
 
 
+class Unmatched(EdgekitError):
+    """A picture shows none of a model's own golden boards."""
+
+
 class Frame(NamedTuple):
     pixels: np.ndarray  # (H, W, planes): the image's channels, then its golden board's.
     size: Size  # Of the image as it was given.
@@ -26,15 +30,42 @@ class Frame(NamedTuple):
 
 
 class Framer:
-    def __init__(self, channels: int, scale: float = 1, aligns: bool = False) -> None:
+    """references: a model's own golden boards, at its scale. An image is paired with the first that it matches."""
+
+    def __init__(
+        self, channels: int, scale: float = 1, aligns: bool = False, references: Sequence[np.ndarray] = ()
+    ) -> None:
         self.channels, self.scale, self.aligns = channels, scale, aligns
+        self._references: list[Golden] = []
+        for pixels in references:
+            self.add_reference(pixels)
         self._goldens: dict[Hashable, Golden] = {}
         self._lock = threading.Lock()
 
     def __call__(self, image: ImageLike, golden: ImageLike | None = None) -> Frame:
         pixels = self._pixels(image)
         frame = Frame(pixels, pixels.shape[1::-1] if self.scale == 1 else size_of(image), self.scale)
-        return frame if golden is None else self.paired(frame, image, golden)
+        return self.completed(frame, image) if golden is None else self.paired(frame, image, golden)
+
+    def add_reference(self, pixels: np.ndarray) -> None:
+        from edgekit.runtime.align import Golden
+
+        self._references.append(Golden(pixels))
+
+    def completed(self, frame: Frame, image: ImageLike) -> Frame:
+        """Return an image's frame with the channels of its reference added, if there are any."""
+        if not self._references:
+            return frame
+        from edgekit.runtime import align
+
+        causes = []
+        for board in self._references:
+            try:
+                return frame._replace(pixels=align.stacked(frame.pixels, board.over(frame.pixels).golden))
+            except align.Mismatch as error:
+                causes.append(str(error))
+        cause = min(causes, key=causes.count)  # The rarest says most: it is that of the right board, if any is.
+        raise Unmatched(f"{name_of(image)} matches none of the good boards that the model learned: {cause}")
 
     def paired(self, frame: Frame, image: ImageLike, golden: ImageLike) -> Frame:
         """Return an image's frame with its golden board's channels added."""

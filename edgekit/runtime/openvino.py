@@ -8,6 +8,7 @@ import numpy as np
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.manifest import ONNX_KEY, Manifest
+from edgekit.runtime.onnx_file import refuse_external_data
 
 # Its telemetry is on by default, and reports the import itself.
 os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
@@ -28,6 +29,7 @@ class OpenVinoRunner:
     runtime = "openvino"
 
     def __init__(self, model: bytes, source: object, threads: int | None = None, *, exact: bool = True) -> None:
+        refuse_external_data(model, source)
         # Pinned, every model with one thread would take the same core.
         self._settings: dict[str, object] = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
         self._settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}

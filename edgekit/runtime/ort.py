@@ -4,8 +4,9 @@ import os
 
 import numpy as np
 
-from edgekit.core.errors import EdgekitError
+from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.manifest import ONNX_KEY, Manifest
+from edgekit.runtime.onnx_file import refuse_external_data
 
 # Its telemetry is on by default, and starts before any switch in its API can be reached.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -16,11 +17,12 @@ ERRORS_ONLY = 3
 
 
 class OrtRunner:
-    """Runs any ONNX graph with one input. It is given bytes, so the graph cannot name other files to read."""
+    """Runs any ONNX graph with one input."""
 
     runtime = "onnxruntime"
 
     def __init__(self, model: bytes, source: object, threads: int | None = None) -> None:
+        refuse_external_data(model, source)
         onnxruntime.disable_telemetry_events()  # In case the program imported it before edgekit.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
@@ -30,13 +32,14 @@ class OrtRunner:
         self.source = source
         try:
             self.session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+            self._input = self.session.get_inputs()[0].name
         except Exception as error:  # Its error types share no base class.
             raise EdgekitError(f"{source} is not a usable ONNX model: {error}") from error
-        self._input = self.session.get_inputs()[0].name
 
     @property
     def manifest(self) -> Manifest:
-        return Manifest.of_onnx(self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY), self.source)
+        with reading(f"{self.source}: damaged manifest"):
+            return Manifest.of_onnx(self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY), self.source)
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         try:

@@ -9,7 +9,7 @@ import numpy as np
 from edgekit.core.boxes import Detections, clip, sides
 from edgekit.core.console import track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import ImageLike, Size
+from edgekit.core.images import ImageLike, Size, unpacked
 from edgekit.core.manifest import Manifest
 from edgekit.core.masks import Masks
 from edgekit.runtime.frames import OTHER_SCALE, Frame, Framer
@@ -34,6 +34,9 @@ class Predictor:
         self.classes = manifest.classes
         stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
         self.thresholds = np.array(stored, np.float32)
+        self._references = [
+            unpacked(each, manifest.preprocessing.channels) for each in manifest.preprocessing.references
+        ]
         self.at_scale(1)
 
     def at_scale(self, scale: float) -> "Predictor":
@@ -41,7 +44,7 @@ class Predictor:
         if not SCALES[0] <= scale <= SCALES[1]:
             raise EdgekitError(f"the scale must be from {SCALES[0]} to {SCALES[1]}, got {scale}")
         wanted = self.manifest.preprocessing
-        self.framer = Framer(wanted.channels, scale * wanted.scale, wanted.aligns)
+        self.framer = Framer(wanted.channels, scale * wanted.scale, wanted.aligns, self._references)
         return self
 
     def predict(
@@ -79,6 +82,8 @@ class Predictor:
     ) -> Detections:
         """Turn the network's outputs for one image into detections."""
         boxes, scores, *grids = outputs
+        if scores.shape[1] != len(self.classes):
+            raise EdgekitError(f"the model scores {scores.shape[1]} classes, and its manifest has {len(self.classes)}")
         thresholds = self.thresholds_for(min_score)
         if self.manifest.anomaly:
             kept = regions(boxes, scores, thresholds[0], size)

@@ -65,6 +65,8 @@ def batch_of(images: list[np.ndarray], multiple: int) -> np.ndarray:
 
 def _run(runner: Runner, images: list[np.ndarray], multiple: int) -> list[list[np.ndarray]]:
     outputs = runner.run(batch_of(images, multiple))
+    if [output.ndim for output in outputs[:2]] != [3, 3] or outputs[0].shape != (*outputs[1].shape[:2], 4):
+        raise EdgekitError("the model's outputs are not boxes and scores; its file is damaged")
     # NaN passes no threshold, so a broken model would otherwise call every board good.
     if not np.isfinite(outputs[0].max() + outputs[1].max()):
         raise EdgekitError("the model's output is not finite; its weights are damaged or it overflowed")

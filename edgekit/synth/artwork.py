@@ -13,6 +13,7 @@ Shade = Literal["dark", "light"]
 SUBSTRATE, COPPER, OTHER = 0, 1, 2  # The last is solder, print, and whatever lies around the board.
 FOREIGN = 0.75  # How far from both main colours that is, as a share of the distance between them.
 LEAST_CONTRAST = 18  # Between those colours. Uneven light alone gives less.
+COMMON = 0.12  # A colour with a smaller share of a board may be only the blur at its edges.
 ROUND = 0.68  # A disc fills 0.785 of its box.
 SMALLEST_NET = 60  # Pixels.
 CLEAR_MAJORITY = 1.15
@@ -30,13 +31,13 @@ def shades_of(pixels: np.ndarray) -> np.ndarray:
     if is_thresholded(pixels):
         return (to_pixels(pixels, 1)[..., 0] > 127).view(np.uint8)
     colours = np.atleast_3d(cv2.GaussianBlur(pixels, (0, 0), 0.8)).astype(np.float32)
-    some = colours[::5, ::5].reshape(-1, colours.shape[2])
+    some = colours[:: 1 + len(colours) // 150, ::7].reshape(-1, colours.shape[2])
     some = some[some.sum(axis=1).argsort()]
     # The lighter one is sought among the middle tones first, since pads and print are lighter still.
-    for share in (0.55, 0.7, 0.85, 0.95):
-        pair = _settled(some[[len(some) // 12, int(share * len(some))]], some)
-        if np.linalg.norm(pair[0] - pair[1]) >= LEAST_CONTRAST:
-            return _nearest(colours, pair)
+    pairs = (_settled(some[[len(some) // 12, int(share * len(some))]], some) for share in (0.55, 0.7, 0.85, 0.95))
+    distinct = [pair for pair in pairs if np.linalg.norm(pair[0] - pair[1]) >= LEAST_CONTRAST]
+    if distinct:
+        return _nearest(colours, max(distinct, key=lambda pair: min(np.mean(_nearest(some, pair) == 1), COMMON)))
     return np.full(colours.shape[:2], OTHER, np.uint8)
 
 

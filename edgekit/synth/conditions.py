@@ -42,7 +42,8 @@ def _hed(model: str, device: str) -> Condition:
     @torch.inference_mode()
     def edges(pixels: np.ndarray) -> np.ndarray:
         # Inverted, as in the paper, which finds joints on green that way more easily.
-        x, logits = torch.tensor(pixels.max() - pixels, device=device).permute(2, 0, 1)[None] - weights["norm"], []
+        x = torch.tensor(pixels.max() - pixels, device=device).permute(2, 0, 1)[None] - weights["norm"]
+        logits: list[torch.Tensor] = []
         for block, depth in enumerate(HED_DEPTHS, start=1):
             x = F.max_pool2d(x, 2) if logits else x
             for layer in range(depth):

@@ -49,16 +49,15 @@ class Redrawer:
         with _loading("--annotator", options.annotator or f"for {options.condition}"):
             self._condition = condition_named(options.condition, options.annotator, device)
         with _loading("--controlnet", name := options.controlnet or f"lllyasviel/sd-controlnet-{options.condition}"):
-            control = ControlNetModel.from_pretrained(name, torch_dtype=dtype)
+            control = ControlNetModel.from_pretrained(name)
         with _loading("--diffusion", options.diffusion):
             # The checker would answer a board that it mistrusts with a black image, which would keep its labels.
             self._pipeline = StableDiffusionControlNetImg2ImgPipeline.from_pretrained(
                 options.diffusion,
                 controlnet=control,
-                torch_dtype=dtype,
                 safety_checker=None,
                 requires_safety_checker=False,
-            ).to(device)
+            ).to(device, dtype)
         self._pipeline.scheduler = DDIMScheduler.from_config(self._pipeline.scheduler.config)
         self._pipeline.set_progress_bar_config(disable=True)
         with _loading("--clip", options.clip):

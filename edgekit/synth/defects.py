@@ -10,8 +10,8 @@ from edgekit.synth.artwork import COPPER, OTHER, RAYS, SUBSTRATE, Artwork, along
 from edgekit.synth.strokes import Mark, Stroke, drawn
 
 MISSING_HOLE = "missing-hole"
-PROBES, ATTEMPTS = 500, 8
-REACH = 5.0  # How far a probe looks.
+PROBES, ATTEMPTS = 400, 8
+REACH = 10.0  # How far a probe looks.
 
 
 class Style(NamedTuple):
@@ -43,31 +43,41 @@ Shaper = Callable[[Probe, np.random.Generator, float], Stroke | None]
 
 def _across(probe: Probe, rng: np.random.Generator, wild: float) -> Stroke | None:
     # Random points favour wide places, which this makes up for.
-    if not 0.55 <= probe.length <= 2.8 + 3.5 * wild or rng.random() * probe.length**1.5 > 2:
+    if not 0.55 <= probe.length <= 2.8 + (REACH - 2.8) * wild or rng.random() * probe.length > 1.5:
         return None
     middle, tilt = probe.start + probe.direction * probe.length / 2, wild * rng.triangular(-0.8, 0, 0.8)
     half = _turned(probe.direction, tilt) * (probe.length / 2 / np.cos(tilt) + 0.2)
-    return Stroke(middle - half, middle + half, _size(rng, 0.18, 0.33 + 0.25 * wild))
+    return Stroke(middle - half, middle + half, _size(rng, 0.18, 0.33 + wild * (0.22 + 0.04 * probe.length)))
 
 
 def _from_edge(probe: Probe, rng: np.random.Generator, wild: float) -> Stroke | None:
     if probe.clearance > 0.6 or probe.length < 1 - 0.3 * wild:
         return None
-    depth = min(probe.length * rng.uniform(0.45 - 0.1 * wild, 0.6), _size(rng, 0.9 - 0.4 * wild, 1.1 + 0.4 * wild))
+    large = _largeness(rng, wild)
+    depth = large * _size(rng, 0.9 - 0.4 * wild, 1.1 + 0.3 * wild)
+    depth = min(depth, probe.length * rng.uniform(0.45 - 0.1 * wild, 0.6))
     if rng.random() < 0.2 * wild:  # A shallow swelling along the edge.
-        half = _turned(probe.direction, np.pi / 2) * _size(rng, 0.1, 1.0)
-        return Stroke(probe.start - half, probe.start + half, min(depth, 0.9))
-    radius, tilt = min(depth, _size(rng, 0.28 - 0.08 * wild, 0.4 + 0.1 * wild)), wild * rng.triangular(-1.2, 0, 1.2)
+        half = _turned(probe.direction, np.pi / 2) * large * _size(rng, 0.1, 0.9)
+        return Stroke(probe.start - half, probe.start + half, min(depth, _size(rng, 0.4, 0.8 * large)))
+    radius = min(depth, _size(rng, 0.28 - 0.1 * wild, 0.4 * large))
+    tilt = wild * rng.triangular(-1.2, 0, 1.2)
     return Stroke(probe.start, probe.start + _turned(probe.direction, tilt) * (depth - radius) / np.cos(tilt), radius)
 
 
 def _island(probe: Probe, rng: np.random.Generator, wild: float) -> Stroke | None:
     if probe.clearance < 1 - 0.4 * wild:
         return None
-    half = _turned(probe.direction, rng.uniform(0, np.pi)) * _size(
-        rng, 0.1 + 0.1 * wild, 0.3 + 1.6 * wild * rng.random()
-    )
-    return Stroke(probe.point - half, probe.point + half, _size(rng, 0.22, 0.5 + 0.6 * wild * rng.random() ** 2))
+    large = _largeness(rng, wild)
+    radius = _size(rng, 0.22 - 0.04 * wild, 0.5 * large**0.6)
+    # Wild ones are never quite round, as pads and drilled holes are.
+    length = max(wild * radius * 0.7, large * _size(rng, 0.1, 0.3 + 0.6 * wild))
+    half = _turned(probe.direction, rng.uniform(0, np.pi)) * length
+    return Stroke(probe.point - half, probe.point + half, radius)
+
+
+def _largeness(rng: np.random.Generator, wild: float) -> float:
+    """Most defects are small, and a few are several times as large."""
+    return 1 + 3 * wild * rng.random() ** 3
 
 
 class Kind(NamedTuple):
@@ -114,10 +124,12 @@ Offer = tuple[Mark, np.ndarray, int]  # What is covered, which of that changes, 
 def _etched(
     artwork: Artwork, kind: Kind, probes: Sequence[Probe], style: Style, rng: np.random.Generator
 ) -> Iterator[Offer]:
+    if not (artwork.materials[::2, ::2] == kind.material).any():  # There is none to take a colour from.
+        return
     for probe in map(probes.__getitem__, rng.permutation(len(probes))):
         if probe.material == kind.material or not (stroke := kind.shaper(probe, rng, style.wild)):
             continue
-        mark = drawn(Stroke(*(part * style.trace for part in stroke)), artwork.materials.shape, rng, style.wild)
+        mark = drawn(stroke.scaled(style.trace), artwork.materials.shape, rng, style.wild)
         before = artwork.materials[mark.window]
         changed = mark.covered & (before != kind.material)
         around = cv2.dilate(changed.view(np.uint8), np.ones((5, 5))).view(bool)

@@ -19,7 +19,7 @@ from edgekit.synth.defects import KINDS, Style, plan_defects
 from edgekit.synth.painting import painted
 
 SURVEYED = 24  # Boards from which the copper's shade and the traces' width are told.
-PIXELS_PER_DEFECT, MOST_DEFECTS = 340, 60  # The first in squared trace widths.
+PIXELS_PER_DEFECT, MOST_DEFECTS = 250, 60  # The first in squared trace widths.
 USUAL_MARGIN = 1.05  # In trace widths, as public datasets are labelled.
 OTHER_NAMES = {"opencircuit": "open", "shortcircuit": "short", "spuriouscopper": "copper"}
 
@@ -55,17 +55,17 @@ class Painter:
         self._read = lru_cache(1)(self._decode)
         self.settings = {"copper": copper, "trace_width": round(trace, 1), "margin": margin}
 
-    def __call__(self, board: Sample, rng: np.random.Generator) -> tuple[np.ndarray, Sample] | None:
-        pixels, artwork = self._read(board.image)
+    def __call__(self, source: Sample, rng: np.random.Generator) -> tuple[np.ndarray, Sample] | None:
+        pixels, artwork = self._read(source.image)
         wanted = np.clip(artwork.materials.size // (PIXELS_PER_DEFECT * self._style.trace**2), 2, MOST_DEFECTS)
         kinds = rng.choice(list(self._labels), int(wanted)).tolist()
-        if not (defects := plan_defects(artwork, kinds, self._style, rng, board.boxes)):
+        if not (defects := plan_defects(artwork, kinds, self._style, rng, source.boxes)):
             return None
         return painted(pixels, artwork, defects, rng), replace(
-            board,
-            boxes=np.vstack([board.boxes, *(defect.box for defect in defects)]).astype(np.float32),
-            labels=np.append(board.labels, [self._labels[defect.kind] for defect in defects]),
-            outlines=board.outlines and board.outlines + ((),) * len(defects),
+            source,
+            boxes=np.vstack([source.boxes, *(defect.box for defect in defects)]).astype(np.float32),
+            labels=np.append(source.labels, [self._labels[defect.kind] for defect in defects]),
+            outlines=source.outlines and source.outlines + ((),) * len(defects),
         )
 
     def _decode(self, image: Path) -> tuple[np.ndarray, Artwork]:

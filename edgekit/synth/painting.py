@@ -22,7 +22,11 @@ def painted(pixels: np.ndarray, artwork: Artwork, defects: Sequence[Defect], rng
         window, covered = defect.mark
         swatch = _swatch(pixels, artwork, defect)
         colour = np.median(swatch, axis=0)
-        grain = 0 if sharp else np.median(np.abs(np.diff(swatch.mean(axis=1)))) * rng.normal(size=(*covered.shape, 1))
+        grain = (
+            0
+            if sharp
+            else np.median(np.abs(np.diff(swatch.mean(axis=1), prepend=0))) * rng.normal(size=(*covered.shape, 1))
+        )
         result[window] = blended(result[window], colour + grain, covered, 0 if sharp else rng.uniform(*SOFTNESS))
     return result
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-DABS = np.linspace(0, 1, 20)[:, None]
+SCRATCHES = 0.2  # The share of wild strokes that are a few thin lines side by side.
+MOST_DABS = 80
 BORDER = 4  # Pixels of a mark's window around its shape.
 
 Window = tuple[slice, slice]
@@ -17,6 +18,9 @@ class Stroke(NamedTuple):
     start: np.ndarray
     end: np.ndarray
     radius: float
+
+    def scaled(self, factor: float) -> "Stroke":
+        return Stroke(self.start * factor, self.end * factor, self.radius * factor)
 
 
 class Mark(NamedTuple):
@@ -30,17 +34,34 @@ class Mark(NamedTuple):
 
 def drawn(stroke: Stroke, shape: tuple[int, ...], rng: np.random.Generator, wild: float) -> Mark:
     """Return what a stroke covers of an image. `wild`, from 0 to 1, bends it, swells it and frays its edge."""
-    along = stroke.end - stroke.start
-    bend = wild * rng.triangular(-1, 0, 1) * np.array([-along[1], along[0]])
-    centres = stroke.start + DABS * along + DABS * (1 - DABS) * bend
-    radii = stroke.radius * np.exp(wild * np.interp(DABS, np.linspace(0, 1, 4), rng.uniform(-0.35, 0.35, 4)))
+    centres, radii = _scratch(stroke, rng) if rng.random() < SCRATCHES * wild else _line(stroke, rng, wild)
     reach = [(centres - radii).min(axis=0) - BORDER, (centres + radii).max(axis=0) + BORDER + 1]
     (left, top), (right, bottom) = np.clip(reach, [[0], [1]], np.subtract(shape[1::-1], [[1], [0]])).astype(int)
-    x, y = np.float32(np.arange(left, right) - centres[:, :1]), np.float32(np.arange(top, bottom) - centres[:, 1:])
-    outside = (np.hypot(x[:, None], y[..., None]) - np.float32(radii[..., None])).min(axis=0)
+    x, y = np.arange(left, right) - centres[:, :1], np.arange(top, bottom) - centres[:, 1:]
+    outside = (np.sqrt(x[:, None] ** 2 + y[..., None] ** 2, dtype=np.float32) - radii[..., None]).min(axis=0)
     # Never as deep as its middle, so that a cut stays a cut.
-    fray = wild * rng.random() ** 3 * min(radii.min() - 1, 2.5)
+    fray = wild * rng.random() ** 3 * float(np.clip(radii.min() - 0.5, 0, 2.5))
     return Mark((slice(top, bottom), slice(left, right)), outside <= fray * rng.uniform(-1, 1, outside.shape))
+
+
+def _line(stroke: Stroke, rng: np.random.Generator, wild: float, wobble: float = 0) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (N, 2) centres and (N, 1) radii of discs along a stroke. Its two ends stay where they are."""
+    along, length = stroke.end - stroke.start, float(np.linalg.norm(stroke.end - stroke.start))
+    shares = np.linspace(0, 1, int(np.clip(2 * (length + 4 * wobble) / stroke.radius, 6, MOST_DABS)))[:, None]
+
+    def wandering(knots: int) -> np.ndarray:
+        return np.interp(shares, np.linspace(0, 1, knots + 2), [0, *rng.uniform(-1, 1, knots), 0])
+
+    bend = wild * rng.triangular(-1, 0, 1) * np.array([-along[1], along[0]]) * shares * (1 - shares)
+    wobble += wild * rng.random() ** 2 * min(0.3 * length, 6)
+    centres = stroke.start + shares * along + bend + wobble * np.hstack([wandering(3), wandering(3)])
+    return centres, stroke.radius * np.exp(0.4 * wild * wandering(2))
+
+
+def _scratch(stroke: Stroke, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    thin = stroke._replace(radius=rng.uniform(1, 1.7))
+    centres, radii = zip(*(_line(thin, rng, 0.5, 1.5 * stroke.radius) for _ in range(rng.integers(1, 5))), strict=True)
+    return np.vstack(centres), np.vstack(radii)
 
 
 def blended(pixels: np.ndarray, paint: np.ndarray, covered: np.ndarray, softness: float) -> np.ndarray:

@@ -1,13 +1,18 @@
 """Backbones from timm, and the input that their weights expect."""
 
+import os
 import warnings
+from pathlib import Path
 from typing import Any
 
 import timm
 import torch
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from edgekit.core.errors import EdgekitError
+
+BACKBONES = "EDGEKIT_BACKBONES"  # A folder that takes the place of the download.
 
 
 class Standardise(nn.Module):
@@ -26,13 +31,23 @@ class Standardise(nn.Module):
 
 
 def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> Any:
+    if ":" in name:  # timm would follow it to a folder or a hub, and a stranger's manifest may say anything.
+        raise ValueError(f"{name!r} is not the name of a timm model")
+    if pretrained and (folder := os.environ.get(BACKBONES)):
+        if not (file := Path(folder, f"{name}.safetensors")).is_file():
+            raise EdgekitError(f"{BACKBONES} is set, but {file} is missing; it is timm/{name}'s model.safetensors")
+        settings["pretrained_cfg_overlay"] = {"file": str(file)}
     try:
         with warnings.catch_warnings():
             # About timm's own use of PyTorch, when it resizes a window's position biases.
             warnings.filterwarnings("ignore", module="timm.layers.interpolate")
             return timm.create_model(name, pretrained=pretrained, in_chans=planes, **settings)
-    except (OSError, RuntimeError) as error:
+    except (OSError, RuntimeError, SafetensorError) as error:
+        if not pretrained:
+            raise
+        if folder:
+            raise EdgekitError(f"{file} does not hold the weights of timm/{name}") from error
         raise EdgekitError(
             f"cannot download the weights of timm/{name} from huggingface.co "
-            f"({type(error).__name__}). Connect once to cache them, or pass --no-pretrained"
+            f"({type(error).__name__}). Connect once to cache them, set {BACKBONES}, or pass --no-pretrained"
         ) from error

@@ -10,6 +10,7 @@ from edgekit.train.crops import Crops
 from edgekit.train.cutting import Framing
 from edgekit.train.objective import Objective
 from edgekit.train.survey import Survey
+from edgekit.train.team import team
 from edgekit.train.views import Batch
 
 POOL = 32
@@ -51,5 +52,6 @@ class Feed(nn.Module):
                 self.zoom.fill_(min(1, (1 - used) / ZOOM_FADE))
         if slot not in self._pool:
             framing = Framing(self.zoom.item(), self.survey.shift)
-            self._pool[slot] = self._prepare(self._crops(pool * POOL + slot, self.survey.spots.numpy(), framing))
+            number = (pool * POOL + slot) * team().size + team().rank
+            self._pool[slot] = self._prepare(self._crops(number, self.survey.spots.numpy(), framing))
         return self._pool[slot].seen(self._crops.views[use % len(self._crops.views)])

@@ -17,9 +17,18 @@ from edgekit.train.muon import make_optimisers
 from edgekit.train.objective import Objective
 from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.state import Progress, State, saved_progress
+from edgekit.train.team import team
 
 SAVE_EVERY_SECONDS = 20
 HISTORY_ROWS = 100
+
+
+class Diverged(GateError):
+    """A loss was not finite. The objective has been put back as it was after `good_steps`, if those are not 0."""
+
+    def __init__(self, message: str, good_steps: int) -> None:
+        super().__init__(message)
+        self.good_steps = good_steps
 
 
 def fit(
@@ -38,8 +47,10 @@ def fit(
     A resumed run keeps the budget and precision that it started with.
     exact: stay in float32, even where bfloat16 is faster.
     """
-    saved = saved_progress(state_file)
-    progress = saved or Progress(budget=budget, device=device.type, bfloat16=not exact and bfloat16_pays(device))
+    saved, crew = saved_progress(state_file), team()
+    progress = saved or crew.led(
+        lambda: Progress(budget=budget, device=device.type, bfloat16=not exact and bfloat16_pays(device))
+    )
     objective.to(device, memory_format=torch.channels_last).train()  # type: ignore[call-overload]
     optimisers = make_optimisers(objective, schedule, torch.bfloat16 if progress.bfloat16 else torch.float32)
     state = State(nn.ModuleDict({"objective": objective, "feed": feed}), optimisers, progress)
@@ -59,10 +70,15 @@ def fit(
                 batch = feed(progress.steps, progress.used)
             with precision:
                 losses = objective(batch)
-            values = {name: loss.item() for name, loss in losses.items()}
+            means = crew.mean(torch.stack([loss.detach().float() for loss in losses.values()]))
+            values = dict(zip(losses, means.tolist(), strict=True))
             if broken := [name for name, value in values.items() if not math.isfinite(value)]:
-                raise GateError(f"{title}: the {broken[0]} loss is not finite at step {progress.steps}")
+                if good := saved_progress(state_file):
+                    state.restore(state_file)
+                message = f"{title}: the {broken[0]} loss is not finite at step {progress.steps}"
+                raise Diverged(message, good.steps if good else 0)
             total(losses).backward()
+            crew.average_gradients(objective.parameters())
             for optimiser in optimisers:
                 for group in optimiser.param_groups:
                     group["lr"] = group["share"] * schedule.rate_at(progress.used)
@@ -70,15 +86,16 @@ def fit(
                 optimiser.zero_grad()
 
             progress.steps += 1
-            progress.seconds = time.monotonic() - started
+            # On one clock, so that all processes stop at the same step.
+            progress.seconds = crew.mean(torch.tensor(time.monotonic() - started, dtype=torch.float64)).item()
             recent.append(values)
             if progress.used * HISTORY_ROWS >= len(progress.history) + 1:
-                means = {name: sum(row[name] for row in recent) / len(recent) for name in values}
-                progress.history.append({"step": progress.steps, "seconds": progress.seconds} | means)
-                show(progress.used, " ".join(f"{name} {mean:.3f}" for name, mean in means.items()))
+                values = {name: sum(row[name] for row in recent) / len(recent) for name in values}
+                progress.history.append({"step": progress.steps, "seconds": progress.seconds} | values)
+                show(progress.used, " ".join(f"{name} {mean:.3f}" for name, mean in values.items()))
                 recent.clear()
             if progress.seconds - saved_at > SAVE_EVERY_SECONDS:
-                state.save(state_file)
+                crew.led(lambda: state.save(state_file))
                 saved_at = progress.seconds
     objective.eval().cpu()
     return progress

@@ -1,40 +1,57 @@
 """The training images as the network takes them, each decoded and aligned only once."""
 
+import os
 import shutil
 import tempfile
+import weakref
+from functools import cached_property
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
+from edgekit.core.errors import reading
 from edgekit.data import Sample
 from edgekit.runtime.frames import Framer
 
-SHELF_BYTES = 2**30
+MEMORY_BYTES = 2**30
 SPARE_DISK = 4 * 2**30
+
+Key = tuple[Path, Path | None]
 
 
 class ImageCache:
-    """The first shelf is in memory. Later ones are temporary files, which the system keeps in memory as far as it can.
-
-    What finds no room is decoded on each use.
+    """The first images are kept in memory, and later ones in a temporary file. What finds no room is decoded on each
+    use. The file is mapped anew for each image, so that the process never holds more of it than that.
     """
 
     def __init__(self, framer: Framer) -> None:
         self.framer = framer
-        self._kept: dict[tuple[Path, Path | None], np.ndarray] = {}
-        self._room = np.empty(SHELF_BYTES, np.uint8)
+        self._in_memory: dict[Key, np.ndarray] = {}
+        self._on_disk: dict[Key, tuple[int, tuple[int, ...]]] = {}  # Each one's offset and shape.
+        self._room = np.empty(MEMORY_BYTES, np.uint8)
 
     def __getitem__(self, sample: Sample) -> np.ndarray:
         key = sample.image, sample.golden
-        if key in self._kept:
-            return self._kept[key]
+        if key in self._in_memory:
+            return self._in_memory[key]
+        if key in self._on_disk:
+            return np.asarray(np.memmap(self._file, np.uint8, "r", *self._on_disk[key]))
         pixels = self.framer(*key).pixels
-        if pixels.size > len(self._room):
-            if pixels.size > SHELF_BYTES or shutil.disk_usage(tempfile.gettempdir()).free < SHELF_BYTES + SPARE_DISK:
-                return pixels
-            with tempfile.TemporaryFile() as file:
-                self._room = np.asarray(np.memmap(file, np.uint8, "w+", shape=SHELF_BYTES))
-        place, self._room = np.split(self._room, [pixels.size])
-        self._kept[key] = place.reshape(pixels.shape)
-        self._kept[key][:] = pixels
-        return self._kept[key]
+        if pixels.size <= len(self._room):
+            place, self._room = np.split(self._room, [pixels.size])
+            self._in_memory[key] = place.reshape(pixels.shape)
+            self._in_memory[key][:] = pixels
+        elif shutil.disk_usage(tempfile.gettempdir()).free > pixels.size + SPARE_DISK:
+            with reading(f"cannot write to {tempfile.gettempdir()}"):
+                offset = self._file.seek(0, os.SEEK_END)
+                self._file.write(pixels.tobytes())
+                self._file.flush()
+            self._on_disk[key] = offset, pixels.shape
+        return pixels
+
+    @cached_property
+    def _file(self) -> IO[bytes]:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file

@@ -47,6 +47,9 @@ class State:
     progress: Progress
 
     def save(self, path: Path) -> None:
+        """Weights that are not finite never replace good ones."""
+        if not all(parameter.isfinite().all() for parameter in self.modules.parameters()):
+            return
         tensors = {f"weights/{name}": tensor for name, tensor in self.modules.state_dict().items()}
         for number, optimiser in enumerate(self.optimisers):
             for index, moments in optimiser.state_dict()["state"].items():

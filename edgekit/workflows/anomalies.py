@@ -15,24 +15,22 @@ from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
 from edgekit.core.manifest import Step, Symmetry
-from edgekit.data import Dataset, Sample
-from edgekit.data.good import open_good
-from edgekit.data.looks import looks_of
-from edgekit.inspection.blank import fault_of
+from edgekit.data import Sample
 from edgekit.nn.spec import Spec
-from edgekit.runtime.frames import Framer
 from edgekit.runtime.unknown import UNKNOWN
 from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
-from edgekit.train.images import ImageCache
 from edgekit.train.schedule import Budget, Schedule
+from edgekit.train.team import require_one_process
 from edgekit.workflows.exporting import export
 from edgekit.workflows.folders import claim
+from edgekit.workflows.good_boards import MOST_REFERENCES, GoodBoards
 from edgekit.workflows.job import scoring_seconds
 from edgekit.workflows.options import Clock, Options
 from edgekit.workflows.shipping import MODEL
 from edgekit.workflows.stage import PRODUCTS, STATE, fit_in
 
+COMPARE = "compare"
 MOST_BLEMISHES, REUSE = 5, 3
 EXPORT_SECONDS = 15
 PASSING = 0.95  # The share of held-out boards, at least, that stays below the threshold.
@@ -44,13 +42,14 @@ def anomaly(
     good: PathLike,
     *,
     out: PathLike,
-    method: str = "spotter",
+    method: str | None = None,
     pixel_loss: float = 0,
     without: Sequence[str] = (),
     **options: Any,
 ) -> dict[str, Any]:
     """Learn from a folder of good boards, and leave a checkpoint and `model.onnx` for `inspect --anomaly`.
 
+    method: by default "compare" if there are several pictures each of a few boards, and else "spotter".
     pixel_loss: its weight, for Tinynomaly.
     without: "blemishes", for Tinynomaly as in its paper.
     options: `minutes`, `steps`, `seed`, `mirror`, `turn` and `overwrite`.
@@ -58,37 +57,40 @@ def anomaly(
     settings = Options.given({"mirror": False, "turn": False} | options, default_minutes=10)
     if settings.with_golden or settings.group:
         raise EdgekitError("anomaly learns from good boards alone, and takes no --with-golden or --group")
-    clock, folder, spec = Clock(settings.minutes), Path(out), spec_named(method, "method").lacking(without)
+    require_one_process("anomaly")
+    clock, folder = Clock(settings.minutes), Path(out)
+    if method:
+        spec_named(method, "method")
+    boards = GoodBoards(Path(good), compare=method in (None, COMPARE))
+    if method == COMPARE and not boards.references:
+        raise EdgekitError(f"{good}: compare takes several pictures each of up to {MOST_REFERENCES} boards")
+    method = method or (COMPARE if boards.references else "spotter")
+    spec = spec_named(method, "method").lacking(without)
     if pixel_loss:
         if "pixel_loss" not in type(spec).model_fields:
             raise EdgekitError(f"{method} has no pixel loss; that is for --method tinynomaly")
         spec = spec.checked(**spec.model_dump() | {"pixel_loss": pixel_loss})
-    dataset = open_good(Path(good))
-    job = {"command": "anomaly", "data": dataset.fingerprint(dataset.splits), "method": spec.model_dump()}
-    images = ImageCache(Framer(1 if all(look.grey for look in looks_of(dataset.samples)) else 3))
-    for sample in dataset.samples:
-        if fault := fault_of(images[sample]):
-            raise EdgekitError(f"{sample.image} {fault}, so it cannot be learned as a good board")
-    with claim(folder, job | settings.job, (*PRODUCTS, MODEL), data=dataset.root, overwrite=settings.overwrite):
+    job = {"command": "anomaly", "data": boards.fingerprint, "method": spec.model_dump()} | settings.job
+    with claim(folder, job, (MODEL, *PRODUCTS), data=Path(good), overwrite=settings.overwrite):
+        if boards.warning:
+            say(f"warning: {boards.warning}")
         if not (folder / MANIFEST).exists():
-            _learn(method, spec, dataset, images, settings, clock, folder)
+            _learn(method, spec, boards, settings, clock, folder)
         if not (folder / MODEL).exists():
-            export(folder, out=folder / MODEL, images=dataset.splits["val"][0].image)
+            export(folder, out=folder / MODEL, images=boards.held_out[0].image)
     manifest = Checkpoint.load(folder).manifest
     details = manifest.lineage[-1].details
-    for warning in dataset.warnings:
-        say(f"warning: {warning}")
     if details.get("caught", 1) < LEAST_CAUGHT:
         say("warning: this model will miss most defects. Train for longer, and check that the held-out boards are good")
     return {"out": str(folder), "model": method, "threshold": manifest.thresholds[UNKNOWN]} | details
 
 
-def _learn(
-    name: str, spec: Spec, dataset: Dataset, images: ImageCache, options: Options, clock: Clock, folder: Path
-) -> None:
-    train, held_out = dataset.splits["train"], dataset.splits["val"]
+def _learn(name: str, spec: Spec, boards: GoodBoards, options: Options, clock: Clock, folder: Path) -> None:
+    train, held_out, images = boards.train, boards.held_out, boards.images
     torch.manual_seed(options.seed)
-    start = Checkpoint.fresh(name, spec, [UNKNOWN], [each.size for each in train], channels=images.framer.channels)
+    sizes = [sample.size for sample in train]
+    framing: dict[str, Any] = {"channels": boards.channels, "golden": False, "references": boards.references}
+    start = Checkpoint.fresh(name, spec, [UNKNOWN], sizes, **framing)
     model, symmetry = start.model, Symmetry(mirror=options.mirror, turn=options.turn)
     assert isinstance(model, GridDetector)
     most = 0 if "blemishes" in getattr(spec, "without", ()) else MOST_BLEMISHES
@@ -101,13 +103,13 @@ def _learn(
 
     peaks = _peaks(start, held_out)
     peak = float(np.quantile(peaks, PASSING, method="higher").clip(1e-9, 1))
-    threshold = peak / (peak + (1 - peak) * math.exp(-HEADROOM))
+    threshold = max(model.least_threshold, peak / (peak + (1 - peak) * math.exp(-HEADROOM)))
     details |= {
         "trained_on": len(train),
         "held_out": {sample.image.name: round(each, 4) for sample, each in zip(held_out, peaks, strict=True)},
         "caught": _caught(model, BlemishedCrops(held_out, images, symmetry, 0, torch.device("cpu"), 1), threshold),
     }
-    step = Step(command="anomaly", data=dataset.fingerprint(), details=details | {"seed": options.seed})
+    step = Step(command="anomaly", data=boards.fingerprint, details=details | {"seed": options.seed})
     manifest = start.manifest.changed(anomaly=True, thresholds={UNKNOWN: threshold}, symmetry=symmetry, lineage=(step,))
     Checkpoint(model, manifest).save(folder)
     (folder / STATE).unlink(missing_ok=True)

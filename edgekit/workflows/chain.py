@@ -20,9 +20,10 @@ from edgekit.runtime.scoring import score
 from edgekit.synth.generate import write_boards
 from edgekit.teachers import TEACHERS
 from edgekit.train.schedule import Budget
+from edgekit.train.team import require_one_process
 from edgekit.workflows import shipping
 from edgekit.workflows.exporting import export
-from edgekit.workflows.folders import claim, group_to_resume, refuse_foreign
+from edgekit.workflows.folders import claim, group_to_resume, refuse_foreign, remove
 from edgekit.workflows.judging import check_escape_rate
 from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
@@ -39,10 +40,15 @@ SHARES = {
     "pruned": (0.11, 0.25),
     "quantized": (0.05, 0.1),
 }
-RUN_PRODUCTS = (
-    *(shipping.REPORT, shipping.PAGE, shipping.EXAMPLES, MODEL),
-    *(f"{stage}/{name}" for stage in SHARES for name in (*PRODUCTS, MODEL)),
-)
+STAGES = tuple(SHARES)
+# The first stage that a setting bears on. Any other bears on all.
+FIRST_AFFECTED = {
+    "student": "student",
+    "unlabelled": "student",
+    "speedup": "pruned",
+    "target": "pruned",
+    "tolerance": "quantized",
+}
 REPORTING_SECONDS = 12
 FIRST_GUESS_SECONDS = 12  # To export and score one candidate, until one has been.
 FIRST_GUESS_PER_PIXEL = 5e-8  # Seconds to score the test split, likewise.
@@ -70,6 +76,7 @@ def run(
     tolerance: float = 0.01,
     max_escape: float = 0.01,
     unlabelled: Unlabelled = (),
+    update: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """Go from labelled images to `out/model.onnx`, and return the contents of `out/report.json`.
@@ -77,17 +84,19 @@ def run(
     teacher: a name to train, or a checkpoint.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
     max_escape: as for `threshold`.
+    update: if the data or settings have changed, redo the stages that are stale, and keep the others.
     unlabelled, options: as for `distill`.
     """
     settings = group_to_resume(Path(out), Options.given(options, default_minutes=30))
     check_escape_rate(max_escape)
+    require_one_process("run")
     clock, folder = Clock(settings.minutes), Path(out)
     choices = Choices.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
     spec_named(student, "student")
     given = Checkpoint.load_detector(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
     if given is None:
         spec_named(str(teacher), "teacher")
-    resumed = not settings.overwrite and (folder / TEACHER / MANIFEST).exists()
+    resumed = not (settings.overwrite or update) and (folder / TEACHER / MANIFEST).exists()
     framed = Checkpoint.load(folder / TEACHER).manifest.preprocessing if resumed else None
     training_set = TrainingSet(data, settings, given.manifest if given else None, framed=framed)
     if not training_set.validation:
@@ -108,7 +117,8 @@ def run(
         **labelling.job,
         **({} if given else training_set.job_for(tutor)),
     }
-    with claim(folder, job, RUN_PRODUCTS, data=training_set.dataset.root, overwrite=settings.overwrite):
+    stale, root = _stale_after if update else None, training_set.dataset.root
+    with claim(folder, job, _products_of(STAGES), data=root, overwrite=settings.overwrite, stale=stale):
         if not all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
             return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, given is not None, max_escape)
     say(f"{folder} is already finished")
@@ -127,6 +137,16 @@ def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:
     if not (boards / "data.yaml").exists():
         write_boards(boards, DEMO_BOARDS)
     return run(boards, out=out, student="ghost-pico", **settings.model_dump())
+
+
+def _products_of(stages: Sequence[str]) -> list[str]:
+    """Return the files of some stages and the report, in an order in which no remnant is taken for finished."""
+    in_stages = (f"{stage}/{name}" for stage in reversed(stages) for name in (MODEL, *PRODUCTS))
+    return [shipping.REPORT, shipping.PAGE, shipping.EXAMPLES, MODEL, *in_stages]
+
+
+def _stale_after(changed: Sequence[str]) -> list[str]:
+    return _products_of(STAGES[min(STAGES.index(FIRST_AFFECTED.get(key, TEACHER)) for key in changed) :])
 
 
 class _Chain:
@@ -174,7 +194,12 @@ class _Chain:
     def _stage(self, name: str, work: Callable[[Stage], Checkpoint]) -> Checkpoint:
         stage = Stage(self.folder / name, self.data, lambda: self._budget(name))
         self.clock.charge(stage.seconds_spent())
-        return self._judge(name, stage.finished() or work(stage))
+        if not (checkpoint := stage.finished()):
+            if name != "calibrated":  # Nothing is made from that.
+                remove(self.folder, _products_of(STAGES[STAGES.index(name) + 1 :]))
+            remove(stage.folder, [MODEL])
+            checkpoint = work(stage)
+        return self._judge(name, checkpoint)
 
     def _optional(self, name: str, work: Callable[[Stage], Checkpoint]) -> Checkpoint | None:
         """A compression that fails its gate costs the run one candidate, not its result."""
@@ -187,7 +212,7 @@ class _Chain:
 
     def _budget(self, name: str) -> Budget:
         """Share out what is left, so that time lost or gained in one stage is made up by the later ones."""
-        ahead = list(SHARES)[list(SHARES).index(name) :]
+        ahead = STAGES[STAGES.index(name) :]
         testing_seconds = self.seconds_per_pixel * _pixels(self.data.dataset.splits.get("test", []))
         reserve = len(ahead) * self.judging_seconds + REPORTING_SECONDS + testing_seconds
         seconds = self.clock.share(SHARES[name][0] / sum(SHARES[stage][0] for stage in ahead), reserve)

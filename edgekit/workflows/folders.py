@@ -1,8 +1,8 @@
 """Output folders. The same job goes on where it stopped, and any other never overwrites it silently."""
 
 import json
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from edgekit.core.files import read_text, write_json
 from edgekit.core.manifest import BY_IMAGE
 from edgekit.workflows.options import Options
 
-JOB, LOCK = "job.json", ".lock"
+JOB, LOCK, UNFINISHED = "job.json", ".lock", ".unfinished"
 
 
 def refuse_foreign(folder: Path, overwrite: bool) -> None:
@@ -31,42 +31,75 @@ def group_to_resume(folder: Path, options: Options) -> Options:
 
 
 @contextmanager
-def claim(folder: Path, job: dict[str, Any], products: Sequence[str], *, data: Path, overwrite: bool) -> Iterator[None]:
+def claim(
+    folder: Path,
+    job: dict[str, Any],
+    products: Sequence[str],
+    *,
+    data: Path,
+    overwrite: bool,
+    stale: Callable[[Sequence[str]], Sequence[str]] | None = None,
+) -> Iterator[None]:
     """Make `folder` this job's, and keep other commands out of it meanwhile.
 
     products: the files that the job writes, as glob patterns. `overwrite` removes those, in order, and nothing else.
+    stale: gives the products to remove for some changed settings. Without it, a change is refused.
     """
     if folder.resolve().is_relative_to(data.resolve()):
         raise EdgekitError(f"{folder} is inside the dataset {data}, which is never written to; choose another --out")
     refuse_foreign(folder, overwrite)
-    with reading(f"cannot write {folder}"):
-        try:
-            held = FileLock(folder / LOCK).acquire(blocking=False)  # The system frees it if the process is killed.
-        except Timeout:
+    with _locked(folder):
+        resuming = not overwrite and (folder / JOB).exists()
+        changed = _differences(_saved(folder), {"group": BY_IMAGE} | job) if resuming else []
+        if changed and not stale:
+            redo = "--update to redo what that makes stale" if job["command"] == "run" else "--overwrite"
             raise EdgekitError(
-                f"another command is working in {folder}; wait for it, or choose another --out"
-            ) from None
-    with held:
-        _adopt(folder, job, products, overwrite)
+                f"{folder} holds a job that differs in {', '.join(changed)}. Repeat that command to resume it "
+                f"(see {JOB}), choose another --out, or pass {redo}"
+            )
+        if changed or not resuming:
+            remove(folder, stale(changed) if changed and stale else products if overwrite else ())
+            write_json(folder / JOB, job)
         yield
 
 
-def _adopt(folder: Path, job: dict[str, Any], products: Sequence[str], overwrite: bool) -> None:
+@contextmanager
+def unfinished(folder: Path, job: dict[str, Any]) -> Iterator[None]:
+    """Claim a folder for records. Only the same job may add to them, and only until it has come to its end."""
+    mark = folder / UNFINISHED
+    if folder.is_file() or (any(folder.glob("[!.]*")) and not mark.exists()):
+        raise EdgekitError(f"{folder} is not empty, and records are never replaced; choose another --out")
+    with _locked(folder):
+        if mark.exists() and (changed := _differences(_read(mark), job)):
+            raise EdgekitError(f"{folder} holds records that differ in {', '.join(changed)}; choose another --out")
+        write_json(mark, job)
+        yield
+        mark.unlink()
+
+
+def remove(folder: Path, patterns: Sequence[str]) -> None:
+    for file in [file for pattern in patterns for file in folder.glob(pattern)]:
+        file.unlink(missing_ok=True)
+
+
+def _locked(folder: Path) -> AbstractContextManager[object]:
+    """The system frees the lock if the process is killed."""
+    with reading(f"cannot write {folder}"):
+        try:
+            return FileLock(folder / LOCK, thread_local=False).acquire(blocking=False)
+        except Timeout:
+            raise EdgekitError(f"another command is working in {folder}; wait, or choose another --out") from None
+
+
+def _differences(earlier: dict[str, Any], job: dict[str, Any]) -> list[str]:
     job = json.loads(json.dumps(job))
-    if overwrite:
-        for file in [file for pattern in products for file in folder.glob(pattern)]:
-            file.unlink(missing_ok=True)
-    elif (folder / JOB).exists():
-        earlier, job = _saved(folder), {"group": BY_IMAGE} | job
-        if changed := [key for key in earlier | job if earlier.get(key) != job.get(key)]:
-            raise EdgekitError(
-                f"{folder} holds a job that differs in {', '.join(changed)}. Repeat that command to resume it "
-                f"(see {JOB}), choose another --out, or pass --overwrite"
-            )
-        return
-    write_json(folder / JOB, job)
+    return [key for key in earlier | job if earlier.get(key) != job.get(key)]
 
 
 def _saved(folder: Path) -> dict[str, Any]:
-    with reading(folder / JOB):
-        return {"group": BY_IMAGE} | dict(json.loads(read_text(folder / JOB)))  # As 0.1.0 did, without saying so.
+    return {"group": BY_IMAGE} | _read(folder / JOB)  # As 0.1.0 did, without saying so.
+
+
+def _read(file: Path) -> dict[str, Any]:
+    with reading(file):
+        return dict(json.loads(read_text(file)))

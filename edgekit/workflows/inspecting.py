@@ -1,15 +1,15 @@
 """`inspect`."""
 
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sized
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from edgekit.core.console import say
-from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.files import PathLike, sha256
+from edgekit.core.errors import EdgekitError
+from edgekit.core.files import PathLike, read_bytes, sha256
 from edgekit.core.images import images_in
 from edgekit.data.golden import GoldenBoards
 from edgekit.inspection.inspector import Inspector
@@ -17,6 +17,7 @@ from edgekit.inspection.regions import Region
 from edgekit.loading import load
 from edgekit.report.records import Records
 from edgekit.runtime.predictor import Predictor
+from edgekit.workflows.folders import unfinished
 
 
 def inspect(model: PathLike, images: PathLike | Iterable[PathLike], **options: Any) -> list[dict[str, Any]]:
@@ -40,33 +41,46 @@ def inspect_each(
 
     anomaly: a model from `anomaly`, whose regions are added as "unknown".
     out: a new folder for the results as JSON Lines and CSV, annotated images, and the findings as COCO.
+        An interrupted command goes on in it.
     """
-    if out and (Path(out).is_file() or any(Path(out).glob("[!.]*"))):
-        raise EdgekitError(f"{out} is not empty, and records are never replaced; choose another --out")
+    ignore = list(ignore)
     with ExitStack() as stack:
         predictor = stack.enter_context(load(model, threads=threads, runtime=runtime))
         second = stack.enter_context(load(anomaly, threads=threads, runtime=runtime)) if anomaly else None
         inspector = Inspector(predictor, golden, scale=scale, ignore=ignore, anomaly=second)
         digests = {"model_sha256": _digest(Path(model), predictor)}
         digests |= {"anomaly_sha256": _digest(Path(anomaly), second)} if anomaly and second else {}
-        records = stack.enter_context(Records(Path(out), inspector.classes)) if out else None
+        records, judged = None, {}
+        if out:
+            job = {"command": "inspect", **digests, "golden": str(golden), "scale": scale, "ignore": ignore}
+            stack.enter_context(unfinished(Path(out), job))
+            records = stack.enter_context(Records(Path(out), inspector.classes))
+            judged = {row["image"]: row for row in records.earlier() if isinstance(images, Sized | os.PathLike)}
         for place in [images] if isinstance(images, str | os.PathLike) else images:
             for image in _boards_at(Path(place), inspector):
+                if (earlier := judged.pop(str(image), None)) and _still_holds(earlier):
+                    yield earlier
+                    continue
                 result = inspector.inspect(image)
                 when = datetime.now().astimezone().isoformat(timespec="milliseconds")
                 row = {"image": str(image), **result.to_json(), "time": when, **digests}
                 if records:
-                    records.log(row)
                     try:  # Before the answer, after which a camera may write its next picture to this path.
                         records.keep(image, result)
                     except EdgekitError as error:
                         say(f"warning: no picture was kept: {error}")
+                    records.log(row)
                 yield row
 
 
+def _still_holds(row: dict[str, Any]) -> bool:
+    """A file's change time, unlike its modification time, is not kept by copying an old picture over it."""
+    image, read_at = Path(row["image"]), datetime.fromisoformat(row["time"]).timestamp() - row["ms"] / 1000
+    return row["verdict"] != "ERROR" and image.exists() and image.stat().st_ctime < read_at
+
+
 def _digest(path: Path, model: Predictor) -> str:
-    with reading(path):
-        return model.manifest.weights_sha256 if path.is_dir() else sha256(path.read_bytes())
+    return model.manifest.weights_sha256 if path.is_dir() else sha256(read_bytes(path))
 
 
 def _boards_at(place: Path, inspector: Inspector) -> list[Path]:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,8 @@ from edgekit.core.files import PathLike
 from edgekit.data import DataLike, Sample
 from edgekit.runtime.scoring import score
 from edgekit.train.schedule import Budget
-from edgekit.workflows.folders import claim, group_to_resume
+from edgekit.train.team import require_one_process, team
+from edgekit.workflows.folders import JOB, claim, group_to_resume
 from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
 from edgekit.workflows.stage import PRODUCTS, Stage
@@ -25,7 +27,10 @@ class Job:
     """`inputs` are checkpoints, which must all take the same images and know the same classes."""
 
     def __init__(self, command: str, out: PathLike, options: Options, *inputs: PathLike) -> None:
+        if command not in ("train", "distill"):
+            require_one_process(command)
         self.clock = Clock(options.minutes)
+        team()  # Before any model is made, since it gives each process its own GPU.
         self.command, self.folder, self.options = command, Path(out), group_to_resume(Path(out), options)
         self.inputs = [Checkpoint.load_detector(path) for path in inputs]
         for path, checkpoint in zip(inputs, self.inputs, strict=True):
@@ -58,20 +63,25 @@ class Job:
             scoring = scoring_seconds(start, data.validation) if self.options.minutes and data.validation else 0
             return Budget(seconds=self.clock.share(1, SAVING_SECONDS + scoring), steps=self.options.steps)
 
-        stage = Stage(self.folder, data, budget)
-        with claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite):
+        stage, crew = Stage(self.folder, data, budget), team()
+        with ExitStack() as stack:
+            claimed = claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite)
+            crew.led(lambda: stack.enter_context(claimed))
+            if not (self.folder / JOB).exists():
+                raise EdgekitError(f"{self.folder} must be on storage that all the machines share")
             if result := stage.finished():
                 say(f"{self.folder} is already finished")
             else:
                 if teacher and labelling:
                     labelling.apply(teacher, self.folder, self.clock)
                 result = work(stage)
+        scored = data.validation and crew.leads
         summary = {
             "out": str(self.folder),
             "model": result.manifest.architecture.name,
             "params": result.manifest.params,
             "is_student": result.is_student,
-            "validation": score(result.predictor(), data.validation)[0].to_json() if data.validation else None,
+            "validation": score(result.predictor(), data.validation)[0].to_json() if scored else None,
         }
         return summary | result.manifest.lineage[-1].details
 

@@ -19,6 +19,7 @@ from edgekit.data.unlabelled import read_unlabelled
 from edgekit.nn.assign import IGNORE
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.scoring import LIMIT
+from edgekit.train.team import team
 from edgekit.workflows.options import Clock
 from edgekit.workflows.stage import MODEL_LABELS
 from edgekit.workflows.training_set import TrainingSet
@@ -72,9 +73,13 @@ class Labelling:
             return
         file, own = folder / MODEL_LABELS, set(self._data.train)
         samples = list(dict.fromkeys([*self._data.train, *self._offered]))
-        if not file.exists():
-            found = self._label(teacher.predictor(), clock)
-            write_atomically(file, json.dumps([found.get(sample, [] if sample in own else None) for sample in samples]))
+
+        def label() -> None:
+            if not file.exists():
+                found = self._label(teacher.predictor(), clock)
+                write_atomically(file, json.dumps([found.get(each, [] if each in own else None) for each in samples]))
+
+        team().led(label)
         with reading(f"{file} is damaged; delete it to label again"):
             labels = zip(samples, json.loads(read_text(file)), strict=True)
             self._data.train = [with_rows(sample, rows) for sample, rows in labels if rows is not None]

@@ -14,7 +14,7 @@ from edgekit.compress.int8 import add_quantizers
 from edgekit.compress.prune import Pruner
 from edgekit.compress.sensitivity import spare_sensitive
 from edgekit.compress.widths import widths_of
-from edgekit.core.errors import reading
+from edgekit.core.errors import GateError, reading
 from edgekit.core.files import read_text, write_atomically, write_json
 from edgekit.core.manifest import Step
 from edgekit.distill.objective import Distillation
@@ -22,17 +22,19 @@ from edgekit.distill.recipe import Recipe, find_recipe
 from edgekit.train.crops import Canvas
 from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
-from edgekit.train.fit import fit
+from edgekit.train.fit import Diverged, fit
 from edgekit.train.objective import Objective
 from edgekit.train.partial import PartlyLabelled
 from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.state import saved_progress
+from edgekit.train.team import team
 from edgekit.train.views import Batch
 from edgekit.workflows.pruning import Depth, Goal, depth_for
 from edgekit.workflows.training_set import TrainingSet
 
 STATE, HISTORY, MODEL_LABELS, DEPTH = "resume.safetensors", "history.csv", "model-labels.json", "pruning.json"
-PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY, MODEL_LABELS, DEPTH)
+LAST_GOOD = "last-good"
+PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY, MODEL_LABELS, DEPTH, f"{LAST_GOOD}/{MANIFEST}", f"{LAST_GOOD}/{WEIGHTS}")
 
 REUSE = 4  # For a student alone, whose steps are so quick that cropping's cost shows.
 SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
@@ -134,18 +136,30 @@ class Stage:
         uses = recipe.reuse if recipe else REUSE if learner.is_student else 1
         feed = Feed(crops, objective, uses, known.manifest.label_shift, learner.spec.fades_zoom)
         # bfloat16 would round more coarsely than INT8 does.
-        details |= fit_in(self.folder, objective, feed, schedule, self._budget(), learner.manifest.precision == "int8")
+        exact = learner.manifest.precision == "int8"
+        try:
+            details |= fit_in(self.folder, objective, feed, schedule, self._budget(), exact)
+        except Diverged as error:
+            if not error.good_steps:
+                raise
+            details |= {"steps": error.good_steps, "label_shift": feed.survey.shift}
+            self._save(learner, "diverged", details, self.folder / LAST_GOOD)
+            raise GateError(f"{error}. The model of step {error.good_steps} is in {self.folder / LAST_GOOD}") from None
         return details | {"label_shift": feed.survey.shift}
 
-    def _save(self, checkpoint: Checkpoint, command: str, details: dict[str, Any]) -> Checkpoint:
+    def _save(
+        self, checkpoint: Checkpoint, command: str, details: dict[str, Any], folder: Path | None = None
+    ) -> Checkpoint:
         shift = details.pop("label_shift", checkpoint.manifest.label_shift)
         lineage = (*checkpoint.manifest.lineage, Step(command=command, data=self.data.fingerprint, details=details))
         manifest = checkpoint.manifest.changed(
             lineage=lineage, symmetry=self.data.symmetry, group=self.data.group, label_shift=shift
         )
-        saved = Checkpoint(checkpoint.model, manifest).save(self.folder)
-        (self.folder / STATE).unlink(missing_ok=True)
-        return saved
+        result, folder = Checkpoint(checkpoint.model, manifest), folder or self.folder
+        if team().leads:
+            result = result.save(folder)
+            (folder / STATE).unlink(missing_ok=True)
+        return result
 
 
 def fit_in(
@@ -160,8 +174,8 @@ def fit_in(
     writer = csv.DictWriter(table, list(progress.history[0]))
     writer.writeheader()
     writer.writerows(progress.history)
-    write_atomically(folder / HISTORY, table.getvalue())
-    return progress.model_dump(include={"steps", "seconds", "device", "bfloat16"})
+    team().led(lambda: write_atomically(folder / HISTORY, table.getvalue()))
+    return progress.model_dump(include={"steps", "seconds", "device", "bfloat16"}) | {"processes": team().size}
 
 
 def recipe_for(teacher: Checkpoint, student: Checkpoint, *choices: Any) -> Recipe:

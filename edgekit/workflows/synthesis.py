@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
-from PIL import Image
 
 from edgekit.core.boxes import SAME_OBJECT, iou
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError, GateError, needs_extra, unknown
 from edgekit.core.files import PathLike, read_text, write_atomically, write_json
-from edgekit.core.images import ImageLike, encode_image, read_image
+from edgekit.core.images import ImageLike, as_picture, encode_image, read_image
 from edgekit.core.manifest import BY_LOOKS
 from edgekit.data import DataLike, Dataset, Sample
 from edgekit.data.dataset import box_counts
@@ -108,15 +107,14 @@ def _generate(
         pixels, sample = result
         if judge and (_seen(judge, source.image, source) > _seen(judge, pixels, source)).any():
             continue
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        write_atomically(file, encode_image(image, compress_level=1))
+        write_atomically(file, encode_image(as_picture(pixels), compress_level=1))
         yield replace(sample, image=file, source=source.image.name), source.image
 
 
 def _seen(judge: Predictor, image: ImageLike, labelled: Sample) -> np.ndarray:
     """Return a mask of the labelled defects that a model finds in an image."""
     found = judge.predict(image, labelled.golden if judge.manifest.preprocessing.golden else None)
-    return (iou(labelled.boxes[:, None], found.boxes) >= SAME_OBJECT).any(axis=1)
+    return np.count_nonzero(iou(labelled.boxes[:, None], found.boxes) >= SAME_OBJECT, axis=1) > 0
 
 
 def _write(

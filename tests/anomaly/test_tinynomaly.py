@@ -18,13 +18,14 @@ def batch():
 
 @torch.no_grad()
 def test_a_cell_scores_the_window_around_it():
+    torch.manual_seed(0)
     model, pixels = SPEC.build(1, 1).train(), random_batch().pixels
     for _ in range(20):  # So that the norms let the signal through.
         model(pixels)
     top, left = (cell * STEP - STEP // 2 for cell in (1, 2))
     window = model.eval().shrunk(pixels[1:, top : top + WINDOW, left : left + WINDOW])
     distances = model(pixels).exp()
-    assert distances.shape == (2, 1, 4, 4) and distances.std() > 1e-3
+    assert distances.shape == (2, 1, 4, 4) and distances.std() > 0.01 * distances.mean()
     assert distances[1, 0, 1, 2].item() == pytest.approx(model.redraw(window).distances.item(), rel=1e-4)
 
 

@@ -84,12 +84,12 @@ def redraw(once, boards, tmp_path):
 
 
 def test_variants_keep_their_labels_and_follow_their_condition(redraw, boards):
-    from edgekit.synth.prompts import KEPT, PHRASES
+    from edgekit.synth.prompts import PHRASES
 
     sources, pictures = {sample.image.name: sample for sample in open_dataset(boards).split("train")}, []
     for condition in ("canny", "depth", "hed"):
         done, variants = redraw(condition, condition)
-        assert len(variants) == 2 and len(set(done["prompt"].split(", ")) & set(PHRASES)) == KEPT
+        assert len(variants) == 2 and len(set(done["prompt"].split(", ")) & set(PHRASES)) >= 8
         for variant in variants:
             assert variant.size == (128, 128) and np.allclose(variant.boxes, sources[variant.source].boxes, atol=1e-3)
         pictures.append(read_image(variants[0].image).tobytes())

@@ -6,9 +6,10 @@ from PIL import Image
 
 import edgekit
 from edgekit import EdgekitError, workflows
-from edgekit.data.good import open_good
 from edgekit.inspection.regions import within
+from edgekit.synth.generate import generate_board
 from edgekit.train import crops
+from edgekit.workflows.good_boards import GoodBoards
 from tests.helpers import by_camera, good_board, save_image
 
 SPOT = np.array([[70, 50]])
@@ -33,7 +34,7 @@ def good(once):
 @pytest.fixture
 def spotter(once, good, monkeypatch):
     monkeypatch.setattr(crops, "BATCH_PIXELS", 8 * 128**2)
-    return once("spotter", lambda out: workflows.anomaly(good, out=out, steps=200)) / "model.onnx"
+    return once("spotter", lambda out: workflows.anomaly(good, out=out, steps=120)) / "model.onnx"
 
 
 @pytest.fixture
@@ -62,9 +63,12 @@ def test_an_unknown_defect_turns_a_pass_into_a_review(cli, spotter, float_onnx, 
     assert workflows.check(tmp_path / "out/findings")["per_class"]["unknown"] == 1
 
 
-def test_known_defects_still_fail_a_board(spotter, float_onnx, board):
-    result = edgekit.Inspector(edgekit.load(float_onnx), anomaly=edgekit.load(spotter)).inspect(board)
+def test_known_defects_still_fail_a_board_and_another_board_is_an_error(spotter, float_onnx, board):
+    judge = edgekit.Inspector(edgekit.load(float_onnx), anomaly=edgekit.load(spotter))
+    result = judge.inspect(generate_board(np.random.default_rng(3), 128)[0])
     assert result.verdict == "FAIL" and {"unknown"} < set(result.found.names)
+    assert "matches none of the good boards" in judge.inspect(board).reason
+    assert workflows.bench([spotter], size=[96], seconds=0.01, memory=False)[0]["p50_ms"] > 0
 
 
 def test_tinynomaly_trains_exports_and_builds_as_an_engine(good, stained, tmp_path, monkeypatch):
@@ -80,8 +84,17 @@ def test_tinynomaly_trains_exports_and_builds_as_an_engine(good, stained, tmp_pa
 
 
 def test_each_board_gives_a_picture_to_the_threshold_and_stays_in_training(good):
-    dataset = open_good(good)
-    assert [sample.image.name[0] for sample in dataset.splits["val"]] == ["3", "4"] and not dataset.warnings
+    for compare in (True, False):
+        boards = GoodBoards(good, compare)
+        assert [sample.image.name[0] for sample in boards.held_out] == ["3", "4"] and not boards.warning
+        assert len(boards.references) == 2 * compare
+
+
+def test_boards_that_all_differ_are_learned_without_references(boards, board, tmp_path):
+    done = workflows.anomaly(boards / "val/images", out=tmp_path, steps=1)
+    assert done["model"] == "spotter" and workflows.inspect(tmp_path / "model.onnx", board)[0]["verdict"] != "ERROR"
+    with pytest.raises(EdgekitError, match="several pictures each"):
+        workflows.anomaly(boards / "val/images", out=tmp_path, method="compare")
 
 
 def test_too_few_good_boards_or_a_blank_one_are_named(good, tmp_path):

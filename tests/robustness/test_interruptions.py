@@ -1,0 +1,173 @@
+"""Kills, full disks and neighbours. `benchmarks/kills.py` does the first many times over, across `run`."""
+
+import csv
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from edgekit import EdgekitError, GateError, workflows
+from edgekit.checkpoint import Checkpoint
+from edgekit.report import records
+from edgekit.train import crops, fit
+from edgekit.train.objective import Objective
+from edgekit.workflows import chain
+from edgekit.workflows.folders import claim
+from edgekit.workflows.stage import Stage
+
+EAGER = """
+from edgekit.train import crops, fit
+from edgekit.cli import main
+crops.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS, fit.bfloat16_pays = 4 * 128**2, 0, lambda _: False
+main()
+"""
+
+
+@pytest.fixture
+def train(boards, monkeypatch):
+    monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * 128**2)
+    monkeypatch.setattr(fit, "SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(fit, "bfloat16_pays", lambda _: False)
+
+    def run(out, steps):
+        workflows.train(boards, model="ghost-pico", out=out, steps=steps)
+        return Checkpoint.load(out).manifest.weights_sha256
+
+    return run
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
+def test_a_killed_command_ends_with_the_weights_of_an_unbroken_one(train, boards, tmp_path):
+    state = tmp_path / "out/resume.safetensors"
+    command = [
+        sys.executable,
+        "-c",
+        EAGER,
+        "train",
+        boards,
+        "--model",
+        "ghost-pico",
+        "--steps",
+        "60",
+        "--out",
+        state.parent,
+    ]
+    for stop, delay in ((signal.SIGKILL, 0.13), (signal.SIGINT, 0.07)):
+        before = state.exists() and state.stat().st_mtime_ns
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
+            while child.poll() is None and (state.exists() and state.stat().st_mtime_ns) == before:
+                time.sleep(0.01)
+            time.sleep(delay)
+            child.send_signal(stop)
+            assert "Traceback" not in child.communicate()[1] and child.returncode
+    assert train(state.parent, 60) == train(tmp_path / "unbroken", 60)
+
+
+def fill_the_disk_once_for_each_file(monkeypatch):
+    """Return the names of the files whose first write has been cut short."""
+    failed, replace = [], Path.replace
+
+    def failing(partial, path):
+        if str(path) not in failed:
+            failed.append(str(path))
+            os.truncate(partial, 1)
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return replace(partial, path)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    return failed
+
+
+def until_done(work):
+    for _ in range(60):
+        try:
+            return work()
+        except EdgekitError as error:
+            assert "No space left on device" in str(error) and not isinstance(error, GateError)
+    pytest.fail("it does not get any further")
+
+
+def test_a_full_disk_at_each_write_of_training_loses_nothing(train, tmp_path, monkeypatch):
+    unbroken, failed = train(tmp_path / "unbroken", 3), fill_the_disk_once_for_each_file(monkeypatch)
+    assert until_done(lambda: train(tmp_path / "out", 3)) == unbroken
+    names = {"job.json", "resume.safetensors", "history.csv", "weights.safetensors", "manifest.json"}
+    assert {Path(name).name for name in failed} == names and not [*tmp_path.rglob("*.partial")]
+
+
+def test_a_full_disk_at_each_write_of_the_report_loses_nothing(finished_run, boards, student, tmp_path, monkeypatch):
+    folder = shutil.copytree(finished_run, tmp_path / "run")
+    (folder / "report.json").unlink()
+    monkeypatch.setattr("edgekit.workflows.shipping.TIMING_SECONDS", 0.001)
+    failed = fill_the_disk_once_for_each_file(monkeypatch)
+    failed += [str(folder / "teacher" / name) for name in ("manifest.json", "weights.safetensors")]
+    report = until_done(lambda: workflows.run(boards, out=folder, teacher=student, student="ghost-pico", steps=400))
+    assert report == json.loads(json.dumps(report)) | {"size": report["size"]} and len(failed) == 6
+    assert workflows.evaluate(folder / "model.onnx", boards)["ap"] == pytest.approx(report["shipped"]["accuracy"]["ap"])
+
+
+def test_two_commands_cannot_share_a_folder(train, boards, tmp_path):
+    with claim(tmp_path, {"command": "train"}, (), data=boards, overwrite=False):
+        with pytest.raises(EdgekitError, match="another command is working"):
+            workflows.train(boards, model="ghost-pico", out=tmp_path, steps=1, overwrite=True)
+        assert json.loads((tmp_path / "job.json").read_text()) == {"command": "train"}
+
+
+def test_a_loss_that_turns_non_finite_leaves_the_last_good_checkpoint(train, tmp_path, monkeypatch):
+    forward, factors = Objective.forward, iter([1, 1, torch.nan])
+    monkeypatch.setattr(Objective, "forward", lambda *given: {"box": forward(*given)["box"] * next(factors)})
+    with pytest.raises(GateError, match=r"box loss is not finite at step 2\. The model of step 2 is in .*last-good"):
+        train(tmp_path, 9)
+    assert all(each.isfinite().all() for each in Checkpoint.load(tmp_path / "last-good").model.parameters())
+    assert not (tmp_path / "manifest.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "removed", "first"),
+    [
+        ({"speedup": 1.5, "update": True}, None, "pruned"),
+        ({"seed": 1, "update": True}, None, "student"),
+        ({}, "student", "student"),
+    ],
+)
+def test_stale_stages_are_redone(finished_run, boards, student, tmp_path, monkeypatch, changes, removed, first):
+    folder = shutil.copytree(finished_run, tmp_path / "run")
+    if removed:
+        shutil.rmtree(folder / removed)
+        (folder / "report.json").unlink()
+
+    def stop(stage, *_):
+        raise KeyboardInterrupt(stage.folder.name)
+
+    for name in ("distill", "prune", "quantize"):
+        monkeypatch.setattr(Stage, name, stop)
+    with pytest.raises(KeyboardInterrupt, match=first):
+        workflows.run(boards, out=folder, teacher=student, student="ghost-pico", steps=400, **changes)
+    left = {path.parent.name for name in ("manifest.json", "model.onnx") for path in folder.rglob(name)}
+    assert left == set(chain.STAGES[: chain.STAGES.index(first)])
+
+
+def test_an_interrupted_inspection_goes_on(float_onnx, boards, tmp_path, monkeypatch):
+    monkeypatch.setattr(records, "BOARDS_PER_FILE", 3)
+    lot, out = boards / "test/images", tmp_path / "records"
+    rows = workflows.inspect_each(float_onnx, lot, out=out)
+    before = [next(rows) for _ in range(4)]
+    rows.close()
+    with (out / "results.jsonl").open("a") as lines:
+        lines.write('{"image": "half a li')
+    with pytest.raises(EdgekitError, match="differ in scale"):
+        workflows.inspect(float_onnx, lot, out=out, scale=2)
+    after = workflows.inspect(float_onnx, lot, out=out)
+    assert after[:4] == before and after == list(map(json.loads, (out / "results.jsonl").read_text().splitlines()))
+    with (out / "results.csv").open(encoding="utf-8-sig") as table:
+        assert [row["image"] for row in csv.DictReader(table)] == [row["image"] for row in after]
+    assert workflows.check(out / "findings")["images"] == sum(bool(row["detections"]) for row in after) > 3
+    with pytest.raises(EdgekitError, match="never replaced"):
+        workflows.inspect(float_onnx, lot, out=out)
