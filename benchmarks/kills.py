@@ -31,6 +31,7 @@ def started(data: Path, out: Path, steps: int) -> multiprocessing.Process:
     arguments = ["run", str(data), "--out", str(out), *options.split()]
 
     def quietly() -> None:
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
         with out.with_suffix(".log").open("a") as log:
             for stream in (1, 2):
                 os.dup2(log.fileno(), stream)

@@ -50,6 +50,8 @@ def synth(
 
 def _describe(done: dict[str, Any]) -> Iterator[str]:
     yield from table([[f"{done['generated']} images generated", "Boxes"], *map(list, done["boxes"].items())])
+    if done["method"] == "paint" and (lacking := [name for name, count in done["boxes"].items() if not count]):
+        yield f"None could be painted of: {', '.join(lacking)}"
     if done["dropped"]:
         yield f"{done['dropped']} more were dropped"
     if done["method"] == "paint":

@@ -62,7 +62,9 @@ def run(
     teacher: Annotated[str, Option(metavar="NAME|CKPT", help=f"{TEACHERS}; or a checkpoint.")] = "effnetv2-fpn-s",
     student: Student = "ghost-nano",
     target: Target = "cpu",
-    speedup: Annotated[float, Option(help="How many times as fast pruning is to make it.")] = 1.3,
+    speedup: Annotated[
+        float | None, Option(help="How many times as fast pruning is to make it; by default 1.45.")
+    ] = None,
     tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
     max_escape: MaxEscape = 0.01,
     update: Annotated[bool, Option("--update", help="After a change, redo only the stages that are stale.")] = False,

@@ -59,7 +59,7 @@ class Source:
         # The image stands in for its own golden board: only the arithmetic is being compared.
         planes = (np.tile(tiled(image, size) if size else image, wanted.planes // wanted.channels) for image in images)
         probes = [pad(pixels, wanted.multiple)[None] for pixels in planes]
-        return str(check_parity(self.runner, exported, probes, coarser, name))
+        return str(check_parity(self.runner, exported, probes, coarser, name, real=bool(self._images)))
 
     def close(self) -> None:
         self.runner.close()

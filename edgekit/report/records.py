@@ -8,7 +8,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from edgekit.core.boxes import Detections
+import numpy as np
+
+from edgekit.core.boxes import Detections, sides
 from edgekit.core.coco import Row, box_rows, document
 from edgekit.core.errors import reading
 from edgekit.core.files import as_cell, read_bytes, write_atomically, write_json
@@ -68,7 +70,8 @@ class Records(ExitStack):
             from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
 
             cells, scores = result.heat
-            pictures[HEAT] = heat_sheet(to_pixels(image, 1), cells, scores[:, None], [UNKNOWN])
+            blobs = cells + np.hstack([-sides(cells), sides(cells)]) / 2  # Twice as wide, so that they run together.
+            pictures[HEAT] = heat_sheet(to_pixels(image, 1), blobs, scores[:, None], [UNKNOWN])
         for folder, picture in pictures.items():
             write_atomically(self._folder / folder / f"{kept.stem}.jpg", encode_image(picture, "jpeg", quality=90))
 

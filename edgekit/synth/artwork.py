@@ -15,7 +15,7 @@ FOREIGN = 0.75  # How far from both main colours that is, as a share of the dist
 LEAST_CONTRAST = 18  # Between those colours. Uneven light alone gives less.
 COMMON = 0.12  # A colour with a smaller share of a board may be only the blur at its edges.
 ROUND = 0.68  # A disc fills 0.785 of its box.
-SMALLEST_NET = 60  # Pixels.
+SMALLEST_NET, SPECK = 60, 20  # Pixels. Specks of substrate, as in a hatched plane, are no edge of a conductor.
 CLEAR_MAJORITY = 1.15
 USUAL_TRACE, THINNEST_TRACE = 9.0, 5.0
 RAYS = np.exp(1j * np.arange(16) * np.pi / 8).view(float).reshape(-1, 2)
@@ -23,7 +23,7 @@ RAYS = np.exp(1j * np.arange(16) * np.pi / 8).view(float).reshape(-1, 2)
 
 class Artwork(NamedTuple):
     materials: np.ndarray  # (H, W) uint8
-    holes: np.ndarray  # (N, 3): x, y and radius.
+    holes: np.ndarray  # (N, 4): x, y, radius, and the material of its pad.
 
 
 def shades_of(pixels: np.ndarray) -> np.ndarray:
@@ -48,12 +48,13 @@ def copper_shade(boards: Sequence[np.ndarray]) -> Shade | None:
 
 
 def artwork_of(shades: np.ndarray, copper: Shade) -> Artwork:
-    materials = shades if copper == "light" else np.array([COPPER, SUBSTRATE, OTHER], np.uint8)[shades]
-    candidates = [(spot, COPPER) for spot in _round_spots(materials == SUBSTRATE)]
-    candidates += [(spot, OTHER) for spot in _round_spots(materials != OTHER)]
-    return Artwork(
-        materials, np.reshape([spot for spot, ring in candidates if _in_pad(materials, spot, ring)], (-1, 3))
-    )
+    order = [SUBSTRATE, COPPER, OTHER] if copper == "light" else [COPPER, SUBSTRATE, OTHER]
+    materials = np.array(order, np.uint8)[shades]
+    _, pieces, stats, _ = cv2.connectedComponentsWithStats((materials == SUBSTRATE).view(np.uint8))
+    materials[(materials == SUBSTRATE) & (stats[:, 4] < SPECK)[pieces]] = OTHER
+    candidates = [(*spot, COPPER) for spot in _round_spots(materials == SUBSTRATE)]
+    candidates += [(*spot, OTHER) for spot in _round_spots(materials != OTHER)]
+    return Artwork(materials, np.reshape([hole for hole in candidates if _in_pad(materials, *hole)], (-1, 4)))
 
 
 def trace_width(artworks: Sequence[Artwork]) -> float:
@@ -103,8 +104,10 @@ def _round_spots(mask: np.ndarray) -> np.ndarray:
     return pieces[is_round & (pieces[:, 2] >= 5) & (pieces[:, 2] <= 60), :3] * (1, 1, 0.5)
 
 
-def _in_pad(materials: np.ndarray, spot: np.ndarray, ring: int) -> bool:
-    """A pad's ring is met in every direction and soon left in most, unlike a plane around a clearance."""
-    seen = along_rays(materials, spot[None, :2], int(4 * spot[2]))[0, :, int(spot[2]) :] == ring
-    left = (np.diff(seen.view(np.int8)) < 0).any(axis=1)
-    return bool(seen[:, :3].any(axis=1).all() and left.mean() >= 0.6)
+def _in_pad(materials: np.ndarray, x: float, y: float, radius: float, ring: int) -> bool:
+    """A pad is closed and thick, unlike a printed circle or letter; and it soon ends, unlike a plane."""
+    seen = along_rays(materials, np.array([[x, y]]), int(5 * radius))[0, :, int(radius) :] == ring
+    leaves = np.diff(seen.view(np.int8)) < 0
+    widths = leaves.argmax(axis=1)[leaves.any(axis=1)] + 1
+    closed = seen[:, :3].any(axis=1).all() and materials[round(y), round(x)] != COPPER
+    return bool(closed and len(widths) >= 0.6 * len(RAYS) and np.median(widths) >= 1.15 * radius)

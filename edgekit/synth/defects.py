@@ -140,10 +140,9 @@ def _etched(
 
 
 def _undrilled(artwork: Artwork, rng: np.random.Generator) -> Iterator[Offer]:
-    for *centre, radius in rng.permutation(artwork.holes):
+    for *centre, radius, ring in rng.permutation(artwork.holes):
         mark = drawn(Stroke(np.array(centre), np.array(centre), radius + 1), artwork.materials.shape, rng, wild=0)
-        ring = OTHER if (artwork.materials[mark.window] == OTHER).any() else COPPER
-        yield mark, mark.covered & (artwork.materials[mark.window] != ring), ring
+        yield mark, mark.covered & (artwork.materials[mark.window] != ring), int(ring)
 
 
 def _probes(artwork: Artwork, style: Style, rng: np.random.Generator) -> list[Probe]:

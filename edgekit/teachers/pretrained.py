@@ -31,8 +31,6 @@ class Standardise(nn.Module):
 
 
 def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> Any:
-    if ":" in name:  # timm would follow it to a folder or a hub, and a stranger's manifest may say anything.
-        raise ValueError(f"{name!r} is not the name of a timm model")
     if pretrained and (folder := os.environ.get(BACKBONES)):
         if not (file := Path(folder, f"{name}.safetensors")).is_file():
             raise EdgekitError(f"{BACKBONES} is set, but {file} is missing; it is timm/{name}'s model.safetensors")

@@ -23,7 +23,7 @@ from edgekit.train.schedule import Budget
 from edgekit.train.team import require_one_process
 from edgekit.workflows import shipping
 from edgekit.workflows.exporting import export
-from edgekit.workflows.folders import claim, group_to_resume, refuse_foreign, remove
+from edgekit.workflows.folders import claim, group_to_resume, refuse_foreign, remove, saved_setting
 from edgekit.workflows.judging import check_escape_rate
 from edgekit.workflows.labelling import Labelling, Unlabelled
 from edgekit.workflows.options import Clock, Options
@@ -35,10 +35,10 @@ from edgekit.workflows.training_set import TrainingSet
 # Each stage's share of the training time, and of --steps.
 SHARES = {
     TEACHER: (0.22, 1.0),
-    "student": (0.62, 1.0),
+    "student": (0.33, 1.0),
     "calibrated": (0.0, 0.0),
-    "pruned": (0.11, 0.25),
-    "quantized": (0.05, 0.1),
+    "pruned": (0.41, 0.25),
+    "quantized": (0.04, 0.1),
 }
 STAGES = tuple(SHARES)
 # The first stage that a setting bears on. Any other bears on all.
@@ -49,6 +49,7 @@ FIRST_AFFECTED = {
     "target": "pruned",
     "tolerance": "quantized",
 }
+SPEEDUP = 1.45
 REPORTING_SECONDS = 12
 FIRST_GUESS_SECONDS = 12  # To export and score one candidate, until one has been.
 FIRST_GUESS_PER_PIXEL = 5e-8  # Seconds to score the test split, likewise.
@@ -72,7 +73,7 @@ def run(
     teacher: PathLike = "effnetv2-fpn-s",
     student: str = "ghost-nano",
     target: str = "cpu",
-    speedup: float = 1.3,
+    speedup: float | None = None,
     tolerance: float = 0.01,
     max_escape: float = 0.01,
     unlabelled: Unlabelled = (),
@@ -82,6 +83,7 @@ def run(
     """Go from labelled images to `out/model.onnx`, and return the contents of `out/report.json`.
 
     teacher: a name to train, or a checkpoint.
+    speedup: for pruning; by default 1.45, or that of the job being resumed.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
     max_escape: as for `threshold`.
     update: if the data or settings have changed, redo the stages that are stale, and keep the others.
@@ -91,6 +93,7 @@ def run(
     check_escape_rate(max_escape)
     require_one_process("run")
     clock, folder = Clock(settings.minutes), Path(out)
+    speedup = (saved_setting(folder, "speedup", settings) or SPEEDUP) if speedup is None else speedup
     choices = Choices.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
     spec_named(student, "student")
     given = Checkpoint.load_detector(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None
@@ -136,7 +139,7 @@ def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:
     boards = Path(out) / ".boards"
     if not (boards / "data.yaml").exists():
         write_boards(boards, DEMO_BOARDS)
-    return run(boards, out=out, student="ghost-pico", **settings.model_dump())
+    return run(boards, out=out, student="ghost-pico", speedup=1.3, **settings.model_dump())
 
 
 def _products_of(stages: Sequence[str]) -> list[str]:

@@ -25,9 +25,11 @@ def refuse_foreign(folder: Path, overwrite: bool) -> None:
 
 def group_to_resume(folder: Path, options: Options) -> Options:
     """Return the options with the grouping of the job that is in the folder, unless they name their own."""
-    if options.group or options.overwrite or not (folder / JOB).exists():
-        return options
-    return options.model_copy(update={"group": _saved(folder)["group"]})
+    return options.model_copy(update={"group": options.group or saved_setting(folder, "group", options)})
+
+
+def saved_setting(folder: Path, name: str, options: Options) -> Any:
+    return _saved(folder).get(name) if (folder / JOB).exists() and not options.overwrite else None
 
 
 @contextmanager

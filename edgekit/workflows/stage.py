@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ PRODUCTS = (MANIFEST, WEIGHTS, STATE, HISTORY, MODEL_LABELS, DEPTH, f"{LAST_GOOD
 REUSE = 4  # For a student alone, whose steps are so quick that cropping's cost shows.
 SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
 JUDGING_BATCHES = 8  # Of those, to measure what rounding costs.
-RATE_AFTER_PRUNING, RATE_IN_INT8 = 0.4, 0.02  # Shares of the model's own learning rate.
+RATE_AFRESH, RATE_AFTER_PRUNING, RATE_IN_INT8 = 0.7, 0.4, 0.02  # Shares of the model's own learning rate.
 
 
 class Stage:
@@ -82,7 +83,13 @@ class Stage:
         widths = {name: pair for name, pair in widths_of(model).items() if pair != built[name]}
         architecture = start.manifest.architecture.model_copy(update={"widths": widths})
         pruned = Checkpoint(model, start.manifest.changed(architecture=architecture))
-        details = self._fit(pruned, teacher, recipe_for(teacher, pruned).for_fine_tuning(), rate=RATE_AFTER_PRUNING)
+        saved = saved_progress(self.folder / STATE)
+        recipe, budget = recipe_for(teacher, pruned), saved.budget if saved else self._budget()
+        earlier = start.manifest.lineage[-1].details.get("seconds", math.inf) if start.manifest.lineage else math.inf
+        if (budget.seconds or 0) > earlier / 2 and not budget.steps:  # Long enough to learn afresh.
+            details = self._fit(pruned, teacher, recipe, rate=RATE_AFRESH)
+        else:
+            details = self._fit(pruned, teacher, recipe.for_fine_tuning(), rate=RATE_AFTER_PRUNING)
         reached = {"speedup": depth.speedup, "measure": depth.measure}
         return self._save(pruned, "prune", reached | {"flops_speedup": pruner.whole.flops / plan.flops} | details)
 

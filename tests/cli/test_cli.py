@@ -86,8 +86,8 @@ def test_each_stage_from_the_command_line(cli, boards, teacher, board, tmp_path)
 def test_bad_input_gets_one_line_and_writes_nothing(cli, boards, teacher, finished_run, tmp_path, command, message):
     places = {"tmp": tmp_path, "out": tmp_path / "out", "boards": boards, "teacher": teacher, "run": finished_run}
     status, out, error = cli(*(word.format(**places) for word in command.split()))
-    assert (status, out, error.count("\n")) == (2, "", 1)
-    assert message in error
+    (line,) = (line for line in error.splitlines() if not line.startswith("warning: "))
+    assert (status, out) == (2, "") and message in line
     assert not (tmp_path / "out").exists()
 
 

@@ -24,6 +24,8 @@ from edgekit.workflows.folders import claim
 from edgekit.workflows.stage import Stage
 
 EAGER = """
+import signal
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 from edgekit.train import crops, fit
 from edgekit.cli import main
 crops.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS, fit.bfloat16_pays = 4 * 128**2, 0, lambda _: False

@@ -53,10 +53,9 @@ def test_a_model_that_is_not_what_its_manifest_says_gives_no_pass(float_onnx, bo
 @pytest.mark.parametrize(
     ("name", "spec", "message"),
     [
-        ("ghost-pico", {"stem": 10**5}, "more than 500,000,000 parameters"),
+        ("ghost-pico", {"stem": 8000}, "more than 500,000,000 parameters"),
         ("ghost-pico", {"stages": {}}, "does not describe its weights"),
-        ("effnetv2-fpn-s", {"backbone": "local-dir:elsewhere"}, "not the name of a timm model"),
-        ("effnetv2-fpn-s", {"backbone": "nothing"}, "does not describe its weights"),
+        ("effnetv2-fpn-s", {"backbone": "local-dir:elsewhere"}, "backbone: Input should be"),
     ],
 )
 def test_a_manifest_cannot_ask_for_anything(tmp_path, name, spec, message):

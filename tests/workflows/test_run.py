@@ -6,9 +6,11 @@ from types import SimpleNamespace
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import edgekit
 from edgekit import EdgekitError, GateError, workflows
+from edgekit.synth.boards import draw_copper, photograph
 from edgekit.workflows import chain, options, shipping
 from edgekit.workflows.stage import Stage
 
@@ -103,13 +105,16 @@ def test_demo_trains_its_own_teacher(tmp_path, monkeypatch):
 def test_golden_boards_go_through_training_export_and_prediction(boards, board, tmp_path):
     data = shutil.copytree(boards, tmp_path / "data")
     (data / "golden").mkdir()
-    for prefix in ("train", "val", "test"):
-        shutil.copy(board, data / f"golden/{prefix}.jpg")
+    for number, image in enumerate(
+        image for split in ("train", "val", "test") for image in sorted(data.glob(f"{split}/images/*"))
+    ):
+        copper = draw_copper(rng := np.random.default_rng([0, number]), 128)
+        Image.fromarray(photograph(copper, rng)).save(data / "golden" / f"{image.stem}.png")
     workflows.train(data, model="ghost-pico", out=tmp_path / "model", steps=60, with_golden=True)
     workflows.export(tmp_path / "model", out=tmp_path / "model.onnx")
     assert workflows.evaluate(tmp_path / "model.onnx", data)["images"] == 8
     model = edgekit.load(tmp_path / "model.onnx")
-    same, other = (model.predict(board, g, min_score=0, limit=3) for g in (board, np.zeros((128, 128), np.uint8)))
+    same, other = (model.predict(board, g, min_score=0, limit=3) for g in (data / f"golden/{board.stem}.png", board))
     assert not np.allclose(same.scores, other.scores)
     (row,) = workflows.predict(tmp_path / "model.onnx", board, golden=data / "golden", min_score=0)
     assert row["detections"][:3] == same.to_json()
