@@ -23,7 +23,14 @@ ABLATION = "alone,fcd,fdd,cd,fcd+fdd+cd,score+box,default"
 
 
 def one_student(
-    data: Path, teacher: Path, unlabelled: list[Path], student: str, variant: str, out: Path, **options: Any
+    data: Path,
+    teacher: Path,
+    unlabelled: list[Path],
+    student: str,
+    variant: str,
+    out: Path,
+    split: str | None,
+    **options: Any,
 ) -> dict[str, Any]:
     if variant == "alone":
         done = workflows.train(data, model=student, out=out, **options)
@@ -36,7 +43,7 @@ def one_student(
         done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     if not (file := out / "model.onnx").exists():
         workflows.export(out, out=file)
-    return done | workflows.evaluate(file, data)
+    return done | workflows.evaluate(file, data, split=split)
 
 
 def main(
@@ -49,6 +56,7 @@ def main(
     minutes: float | None = None,
     seeds: int = 3,
     unlabelled: list[Path] | None = None,
+    split: str | None = None,
 ) -> None:
     """With `--minutes`, every student gets the same time and not the same steps."""
     budget = {"minutes": minutes} if minutes else {"steps": steps}
@@ -56,7 +64,7 @@ def main(
     for seed, variant in product(range(seeds), results):
         folder = out / f"{variant}-{seed}"
         results[variant].append(
-            one_student(data, teacher, unlabelled or [], student, variant, folder, seed=seed, **budget)
+            one_student(data, teacher, unlabelled or [], student, variant, folder, split, seed=seed, **budget)
         )
     lines: list[list[object]] = [["", "AP50", "AP", "lowest", "highest", "steps", "seconds"]]
     for variant, runs in results.items():

@@ -54,7 +54,7 @@ def claim(
         resuming = not overwrite and (folder / JOB).exists()
         changed = _differences(_saved(folder), {"group": BY_IMAGE} | job) if resuming else []
         if changed and not stale:
-            redo = "--update to redo what that makes stale" if job["command"] == "run" else "--overwrite"
+            redo = "--overwrite, or --update to redo only what is stale" if job["command"] == "run" else "--overwrite"
             raise EdgekitError(
                 f"{folder} holds a job that differs in {', '.join(changed)}. Repeat that command to resume it "
                 f"(see {JOB}), choose another --out, or pass {redo}"
