@@ -2,6 +2,8 @@
 
 import math
 import os
+import threading
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ import openvino
 from openvino import opset13 as ops
 
 METADATA = ["framework", ONNX_KEY]
+_SETTING_UP = threading.Lock()  # Two threads that make OpenVINO's first call at once deadlock in its bindings.
 FIXED_SHAPES = 4  # A graph compiled for one shape runs a fifth faster, but compiling takes as long as 50 images.
 
 
@@ -27,6 +30,7 @@ class OpenVinoRunner:
     """
 
     runtime = "openvino"
+    _has_run = False
 
     def __init__(self, model: bytes, source: object, threads: int | None = None, *, exact: bool = True) -> None:
         refuse_external_data(model, source)
@@ -49,9 +53,12 @@ class OpenVinoRunner:
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         try:
-            # A request for each call, since threads cannot share one.
-            request = self._compiled_for(pixels.shape).create_infer_request()
-            outputs = request.infer(pixels, share_inputs=True, share_outputs=True)
+            with _SETTING_UP:
+                # A request for each call, since threads cannot share one.
+                request = self._compiled_for(pixels.shape).create_infer_request()
+            with nullcontext() if self._has_run else _SETTING_UP:
+                outputs = request.infer(pixels, share_inputs=True, share_outputs=True)
+            self._has_run = True
         except RuntimeError as error:
             raise EdgekitError(f"{self.source} failed on an input of shape {pixels.shape}: {_cause(error)}") from error
         return list(outputs.values())
