@@ -28,7 +28,8 @@ def main(deeppcb: Path, models: list[Path], out: Path = Path("docs/family.png"),
         axes = Figure((7.5, 4.2), layout="constrained").add_subplot(xscale="log")
         for path in models:
             manifest, scored, own = edgekit.load(path).manifest, workflows.evaluate(path, deeppcb), ms[str(path)]
-            name = manifest.architecture.name + ", golden boards" * manifest.preprocessing.golden
+            name = manifest.architecture.name + ", pruned" * bool(manifest.architecture.widths)
+            name += ", golden boards" * manifest.preprocessing.golden
             lines.append([name, manifest.precision, scored["ap50"], scored["ap"], own, ms["fp32"] / own])
             axes.plot(own, scored["ap"], MARKERS[manifest.precision], label=f"{name}, {manifest.precision.upper()}")
         for precision, style in (("fp32", "-"), ("int8", "--")):
