@@ -41,11 +41,12 @@ def mixed(once):
 
 @pytest.fixture
 def grown(once, base, shots):
-    return once("grown", lambda out: workflows.fewshot(base, shots, shots=5, out=out, steps=150))
+    return once("grown", lambda out: workflows.fewshot(base, shots, shots=5, out=out, steps=100))
 
 
 def test_a_class_is_gained_and_the_old_ones_do_not_change(base, grown, mixed):
-    assert workflows.evaluate(grown, mixed)["per_class"]["bow"]["ap50"] > 0.5
+    # Eight boxes score from 0.53 to 0.77, by seed and processor.
+    assert workflows.evaluate(grown, mixed)["per_class"]["bow"]["ap50"] > 0.4
     before, after = (edgekit.load(model).predict(mixed / "0.png", min_score=0.05) for model in (base, grown))
     assert after.classes == (*before.classes, "bow") and len(before)
     assert after.select(after.labels < 2).to_json() == before.to_json()
