@@ -58,7 +58,7 @@ def inspect_each(
             judged = {row["image"]: row for row in records.earlier() if isinstance(images, Sized | os.PathLike)}
         for place in [images] if isinstance(images, str | os.PathLike) else images:
             for image in _boards_at(Path(place), inspector):
-                if (earlier := judged.pop(str(image), None)) and _still_holds(earlier):
+                if (earlier := judged.pop(str(image), None)) and _still_holds(earlier, inspector.golden):
                     yield earlier
                     continue
                 result = inspector.inspect(image)
@@ -73,10 +73,20 @@ def inspect_each(
                 yield row
 
 
-def _still_holds(row: dict[str, Any]) -> bool:
+def _still_holds(row: dict[str, Any], goldens: object) -> bool:
     """A file's change time, unlike its modification time, is not kept by copying an old picture over it."""
     image, read_at = Path(row["image"]), datetime.fromisoformat(row["time"]).timestamp() - row["ms"] / 1000
-    return row["verdict"] != "ERROR" and image.exists() and image.stat().st_ctime < read_at
+    if row["verdict"] == "ERROR":
+        return False
+    files = [image]
+    try:
+        if isinstance(goldens, GoldenBoards):
+            golden = goldens.match(image)
+            files += [golden, golden.parent]  # The folder changes when an ignore file is removed.
+            files += filter(Path.exists, [golden.with_suffix(".ignore")])
+        return all(file.stat().st_ctime < read_at for file in files)
+    except (OSError, EdgekitError):
+        return False
 
 
 def _digest(path: Path, model: Predictor) -> str:

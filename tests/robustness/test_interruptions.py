@@ -173,3 +173,13 @@ def test_an_interrupted_inspection_goes_on(float_onnx, boards, tmp_path, monkeyp
     assert workflows.check(out / "findings")["images"] == sum(bool(row["detections"]) for row in after) > 3
     with pytest.raises(EdgekitError, match="never replaced"):
         workflows.inspect(float_onnx, lot, out=out)
+
+
+def test_a_resumed_inspection_judges_again_after_its_golden_board_changed(float_onnx, board, tmp_path):
+    (tmp_path / "golden").mkdir()
+    options = {"golden": shutil.copy(board, tmp_path / "golden"), "out": tmp_path / "records"}
+    rows = workflows.inspect_each(float_onnx, [board], **options)
+    assert next(rows)["verdict"] != "ERROR"
+    rows.close()
+    shutil.copy(board.with_name("test-0001.jpg"), options["golden"])
+    assert workflows.inspect(float_onnx, [board], **options)[0]["verdict"] == "ERROR"
