@@ -1,5 +1,6 @@
 """The processes that `torchrun` starts for one job. Each trains on its own batches, and the first does all else."""
 
+import atexit
 import os
 from collections.abc import Callable, Iterable
 from functools import cache
@@ -40,10 +41,14 @@ class Several(Team):
     """
 
     def __init__(self) -> None:
+        # Imported once the group exists, this keeps it in default arguments, and its threads could not be ended.
+        import torch.distributed.nn
         from accelerate import PartialState, utils  # Slow to import.
 
         state, self._utils = PartialState(cpu=not torch.cuda.is_available()), utils
         self.rank, self.size, self._device = state.process_index, state.num_processes, state.device
+        # A thread that frees its last tensor while Python shuts down aborts the process.
+        atexit.register(state.destroy_process_group)
         console.quiet = not self.leads
 
     def led(self, work: Callable[[], T]) -> T:

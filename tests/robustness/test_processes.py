@@ -19,8 +19,9 @@ from tests.helpers import write
 
 # Both processes get the batches of one that is alone, so that their mean gradient must be its gradient.
 WORKER = """
-import sys
+import atexit, pathlib, sys
 from types import SimpleNamespace
+atexit.register(lambda: print("left:", *map(pathlib.Path.read_text, pathlib.Path("/proc/self/task").glob("*/comm"))))
 from edgekit import workflows
 from edgekit.train import crops, feed, fit
 from edgekit.train.team import team
@@ -47,6 +48,7 @@ def test_two_processes_agree_with_each_other_and_with_one(boards, student, tmp_p
     )
     first, second = (part.split()[0] for part in printed.split("weights")[1:])
     assert first == second
+    assert printed.count("left:") == 2 and "gloo" not in printed.partition("left:")[2]
 
     monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * 128**2)
     monkeypatch.setattr(fit, "bfloat16_pays", lambda _: False)
