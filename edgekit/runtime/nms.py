@@ -27,23 +27,26 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limi
     boxes: (N, 4). scores: (N, classes). thresholds: (classes,), the lowest score to keep.
     """
     chosen = np.flatnonzero(scores.ravel() >= thresholds.min() * VOTER_SHARE)
-    cells, labels = np.divmod(chosen, scores.shape[1])
+    chosen = chosen[scores.take(chosen) >= thresholds[chosen % len(thresholds)] * VOTER_SHARE]
+    cells, labels = np.divmod(chosen, len(thresholds))
     # A box holds the centre of any that it overlaps by more than half, so its rivals are a short run in this order.
     heights = labels * CLASS_GAP + (boxes[:, 1][cells] + boxes[:, 3][cells]) / 2
     order = heights.argsort()
     heights, labels, cells = heights[order], labels[order], cells[order]
-    boxes, flat = boxes.take(cells, axis=0), scores.ravel()[chosen[order]]
+    # One row for each edge, since NumPy is slow along an axis of two.
+    edges, flat = boxes.take(cells, axis=0).T.copy(), scores.take(chosen[order])
 
     contenders = np.flatnonzero(flat >= thresholds[labels])
     contenders = contenders[np.argsort(-flat[contenders], kind="stable")]
-    runs = heights.searchsorted(labels[:, None] * CLASS_GAP + boxes[:, 1::2])
+    runs = heights.searchsorted(labels * CLASS_GAP + edges[1::2])
     owners = np.full(len(flat), STANDING)  # The rank of the survivor that removed each.
     kept: list[int] = []
     while len(contenders) and len(kept) != limit:
         block, contenders = contenders[:BLOCK], contenders[BLOCK:]
-        for index, rivals in zip(block.tolist(), _rivals(block, boxes, runs), strict=True):
-            if owners[index] == STANDING and len(kept) != limit:
-                owners[rivals] = np.minimum(owners[rivals], len(kept))
+        rivals, bounds = _rivals(block, edges, runs)
+        for index, (start, stop) in zip(block.tolist(), pairwise(bounds), strict=True):
+            if owners.item(index) == STANDING and len(kept) != limit:
+                np.minimum.at(owners, rivals[start:stop], len(kept))
                 owners[index] = len(kept)  # Even if its box is empty.
                 kept.append(index)
         contenders = contenders[owners[contenders] == STANDING]
@@ -51,16 +54,16 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limi
     voters = np.flatnonzero(owners != STANDING)
     ranks, best = owners[voters], flat[kept]
     votes = np.maximum(flat[voters] - best[ranks] * VOTER_SHARE, 0).astype(float) + 1e-12
-    sums = np.column_stack([np.bincount(ranks, votes * edge) for edge in boxes[voters].T])
+    sums = np.column_stack([np.bincount(ranks, votes * edge) for edge in edges.take(voters, axis=1)])
     return Survivors((sums / np.bincount(ranks, votes)[:, None]).astype(np.float32), best, labels[kept], cells[kept])
 
 
-def _rivals(block: np.ndarray, boxes: np.ndarray, runs: np.ndarray) -> list[np.ndarray]:
-    """Return, for each box of the block, those in its run that it overlaps."""
-    first, last = runs[block].T
+def _rivals(block: np.ndarray, edges: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Return the boxes that each of the block overlaps, in one array, and the bounds of each one's part of it."""
+    first, last = runs.take(block, axis=1)
     counts = np.maximum(last - first, 0)
     ends = counts.cumsum()
     others = np.arange(ends[-1]) + (first + counts - ends).repeat(counts)
-    close = np.flatnonzero(iou(boxes[block].repeat(counts, axis=0), boxes.take(others, axis=0)) > OVERLAP)
-    rivals = others[close]
-    return [rivals[start:stop] for start, stop in pairwise([0, *close.searchsorted(ends).tolist()])]
+    pairs = edges.take(block, axis=1).repeat(counts, axis=1).T, edges.take(others, axis=1).T
+    close = np.flatnonzero(iou(*pairs) > OVERLAP)
+    return others[close], [0, *close.searchsorted(ends).tolist()]
