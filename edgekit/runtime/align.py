@@ -20,6 +20,7 @@ LEAST_LIKENESS = 0.75  # The correlation between the details of the two thumbnai
 LEAST_IN_VIEW = 0.9
 MOST_GAIN = 1.9
 UNIT_GAIN = 128  # As a byte.
+FRACTION_BITS = 4
 
 
 class Mismatch(ValueError):
@@ -36,6 +37,7 @@ class Golden:
 
     def __init__(self, pixels: np.ndarray) -> None:
         self.pixels = pixels
+        self._outline = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * np.subtract(pixels.shape[1::-1], 1)
         self._thresholded = is_thresholded(pixels)
         self._halvings = max(0, int(np.ceil(np.log2(max(pixels.shape[:2]) / THUMBNAIL))))
         self._thumbnail = _halved(pixels, self._halvings)
@@ -63,10 +65,12 @@ class Golden:
             raise Mismatch(f"only {share:.0%} of the board is in view")
         matrix = self._exactly(picture, self._enlarge @ rough @ np.linalg.inv(self._enlarge))[:2]
         lit = self.pixels if self._thresholded else self._lit_like(self._taken_back(thumbnail, rough))
-        # Where the golden board has no pixels, the picture keeps its own.
         blend = cv2.INTER_NEAREST if self._thresholded else cv2.INTER_LINEAR
-        laid = cv2.warpAffine(lit, matrix, picture.shape[1::-1], picture.copy(), blend, cv2.BORDER_TRANSPARENT)
-        return Alignment(np.atleast_3d(laid), matrix)
+        laid = cv2.warpAffine(lit, matrix, picture.shape[1::-1], None, blend, cv2.BORDER_REPLICATE)
+        # Where the golden board has no pixels, the picture keeps its own. BORDER_TRANSPARENT takes twice as long.
+        outline = np.int32(np.rint(moved(self._outline, matrix) * 2**FRACTION_BITS))
+        beyond = cv2.fillConvexPoly(np.ones(picture.shape[:2], np.uint8), outline, 0, shift=FRACTION_BITS)
+        return Alignment(np.atleast_3d(cv2.copyTo(picture, beyond, laid)), matrix)
 
     def _roughly(self, detail: np.ndarray) -> np.ndarray | None:
         """Return the 3×3 transform between the thumbnails: first a shift of any length, then a small turn."""
@@ -87,8 +91,7 @@ class Golden:
         places = moved(self._landmarks + found - centres, matrix)
         better = _fit(self._landmarks[followed], places[followed], cv2.estimateAffine2D)
         # Landmarks along one line agree on transforms that are wild elsewhere.
-        corners = np.array([(0, 0), (1, 0), (0, 1), (1, 1)]) * self.pixels.shape[1::-1]
-        if better is None or np.abs(moved(corners, better - matrix)).max() > SLIP * 2 ** (self._halvings + 1):
+        if better is None or np.abs(moved(self._outline, better - matrix)).max() > SLIP * 2 ** (self._halvings + 1):
             return matrix
         return better
 
@@ -97,7 +100,7 @@ class Golden:
         if not len(self._landmarks):
             return np.zeros((0, PATCH), np.uint8)
         around = np.stack(np.meshgrid(*[np.arange(PATCH) - PATCH // 2] * 2), axis=-1)
-        places = moved(self._landmarks, matrix)[:, None, None] + np.float32(around @ matrix[:2, :2].T)
+        places = np.tile(moved(self._landmarks, matrix), PATCH**2) + np.float32(around @ matrix[:2, :2].T).ravel()
         column = cv2.remap(pixels, places.reshape(-1, PATCH, 2), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
         return _standardised(_grey(column).reshape(-1, PATCH**2), axis=1).reshape(-1, PATCH)
 
