@@ -12,13 +12,14 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 from torch.export import Dim
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
 from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
 from edgekit.export.graph import Rewrite, constants_of, set_manifest
-from edgekit.nn.blocks import Patches
+from edgekit.nn.blocks import Conv, Patches
 from edgekit.nn.head import LevelHead
 from edgekit.runtime.runner import INPUT, OUTPUTS
 
@@ -33,6 +34,9 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
     for name, layer in reversed(list(network.named_modules())):
         if isinstance(layer, Quantized | Int8Conv) and layer.rounding:
             network.set_submodule(name, _QdqOutput(layer) if isinstance(layer, Quantized) else _DqConv(layer))
+        elif isinstance(layer, Conv) and isinstance(layer.norm, nn.BatchNorm2d):  # The exporter is slow to do this.
+            layer.conv = fuse_conv_bn_eval(layer.conv, layer.norm)
+            layer.set_submodule("norm", nn.Identity())
         elif isinstance(layer, LevelHead) and not (layer.class_tower or layer.centre):
             network.set_submodule(name, _JointHead(layer))
 
