@@ -40,16 +40,12 @@ def find_mistakes(
         overlaps, agree = iou(every.boxes[:, None], sample.boxes), every.labels[:, None] == sample.labels
         confused = (overlaps >= MATCH) & ~agree & reported[:, None]
         overlaps *= agree
-        waiting = np.ones(len(sample.labels), bool)
-        for index in np.flatnonzero(reported):
-            free = overlaps[index] * waiting
-            if free.max(initial=0) >= MATCH:
-                waiting[free.argmax()] = False
-            else:
-                truth = next(iter(names[sample.labels[confused[index]]]), None)
-                name = names[every.labels[index]]
-                alarms.append(Mistake(sample, kept, every.boxes[index], name, every.scores[index], truth))
-        for index in np.flatnonzero(waiting):
+        false, missed = _unmatched(overlaps * reported[:, None])
+        for index in np.flatnonzero(false & reported):
+            truth = next(iter(names[sample.labels[confused[index]]]), None)
+            name = names[every.labels[index]]
+            alarms.append(Mistake(sample, kept, every.boxes[index], name, every.scores[index], truth))
+        for index in np.flatnonzero(missed):
             best = every.scores[overlaps[:, index] >= MATCH].max(initial=0)
             guess = next(iter(names[every.labels[confused[:, index]]]), None)
             misses.append(Mistake(sample, kept, sample.boxes[index], names[sample.labels[index]], best, guess))
@@ -70,16 +66,31 @@ def hit_rates(samples: Sequence[Sample], found: Sequence[Detections], thresholds
 def log_average_miss_rates(samples: Sequence[Sample], found: Sequence[Detections]) -> dict[str, float]:
     """Return, for each class that has boxes, the geometric mean of its miss rates at `ALARMS_PER_IMAGE`."""
     classes = found[0].classes
-    _, alarms = find_mistakes(samples, found, np.zeros(len(classes)))
+    scores, labels = np.concatenate([each.scores for each in found]), np.concatenate([each.labels for each in found])
+    overlaps = (
+        iou(each.boxes[:, None], sample.boxes) * (each.labels[:, None] == sample.labels)
+        for sample, each in zip(samples, found, strict=True)
+    )
+    is_false = np.concatenate([_unmatched(each)[0] for each in overlaps])
     allowed = (ALARMS_PER_IMAGE * len(samples) + 1e-9).astype(int)
     rates = {}
     for name, count in _box_counts(samples, classes).items():
-        every = np.concatenate([each.scores[each.labels == classes.index(name)] for each in found])
-        false = np.array([alarm.score for alarm in alarms if alarm.name == name])
+        own = labels == classes.index(name)
+        false, true = np.sort(scores[own & is_false])[::-1], scores[own & ~is_false]
         bars = np.append(false, -1).take(allowed, mode="clip")[:, None]  # The score of the first alarm too many.
-        missed = 1 - ((every > bars).sum(axis=1) - (false > bars).sum(axis=1)) / count
+        missed = 1 - (true > bars).sum(axis=1) / count
         rates[name] = float(np.exp(np.log(np.maximum(missed, 1e-10)).mean()))
     return rates
+
+
+def _unmatched(overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Let each detection in turn take its best free label. Return masks of the detections and the labels left over."""
+    false, missed = np.ones(len(overlaps), bool), np.ones(overlaps.shape[1], bool)
+    for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= MATCH):
+        free = overlaps[index] * missed
+        if free.max() >= MATCH:
+            false[index] = missed[free.argmax()] = False
+    return false, missed
 
 
 def _box_counts(samples: Sequence[Sample], classes: Sequence[str]) -> Counter[str]:

@@ -9,6 +9,7 @@ from edgekit.core.boxes import iou
 
 OVERLAP = 0.5  # No lower, or the search for rivals below would miss some.
 VOTER_SHARE = 0.5  # Of the survivor's score. Tied to it, so that a box does not move with the threshold.
+BACKGROUND = 0.02  # Cells start at 0.01 and nearly all stay below this, so those do not vote.
 BLOCK = 64  # Contenders whose overlaps are worked out together, since NumPy's calls cost more than its sums.
 STANDING = 2**31 - 1
 CLASS_GAP = 2.0**24  # In pixels: keeps the classes apart in one sorted list.
@@ -26,8 +27,9 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limi
 
     boxes: (N, 4). scores: (N, classes). thresholds: (classes,), the lowest score to keep.
     """
-    chosen = np.flatnonzero(scores.ravel() >= thresholds.min() * VOTER_SHARE)
-    chosen = chosen[scores.take(chosen) >= thresholds[chosen % len(thresholds)] * VOTER_SHARE]
+    floors = np.maximum(thresholds * VOTER_SHARE, np.minimum(thresholds, BACKGROUND))
+    chosen = np.flatnonzero(scores.ravel() >= floors.min())
+    chosen = chosen[scores.take(chosen) >= floors[chosen % len(floors)]]
     cells, labels = np.divmod(chosen, len(thresholds))
     # A box holds the centre of any that it overlaps by more than half, so its rivals are a short run in this order.
     heights = labels * CLASS_GAP + (boxes[:, 1][cells] + boxes[:, 3][cells]) / 2
@@ -38,12 +40,12 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limi
 
     contenders = np.flatnonzero(flat >= thresholds[labels])
     contenders = contenders[np.argsort(-flat[contenders], kind="stable")]
-    runs = heights.searchsorted(labels * CLASS_GAP + edges[1::2])
     owners = np.full(len(flat), STANDING)  # The rank of the survivor that removed each.
     kept: list[int] = []
     while len(contenders) and len(kept) != limit:
         block, contenders = contenders[:BLOCK], contenders[BLOCK:]
-        rivals, bounds = _rivals(block, edges, runs)
+        own = edges.take(block, axis=1)
+        rivals, bounds = _rivals(own, edges, *heights.searchsorted(labels[block] * CLASS_GAP + own[1::2]))
         for index, (start, stop) in zip(block.tolist(), pairwise(bounds), strict=True):
             if owners.item(index) == STANDING and len(kept) != limit:
                 np.minimum.at(owners, rivals[start:stop], len(kept))
@@ -58,12 +60,10 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, limi
     return Survivors((sums / np.bincount(ranks, votes)[:, None]).astype(np.float32), best, labels[kept], cells[kept])
 
 
-def _rivals(block: np.ndarray, edges: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, list[int]]:
-    """Return the boxes that each of the block overlaps, in one array, and the bounds of each one's part of it."""
-    first, last = runs.take(block, axis=1)
+def _rivals(own: np.ndarray, edges: np.ndarray, first: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Return, in one array, what each of the (4, B) boxes overlaps in its run; and the bounds of each one's part."""
     counts = np.maximum(last - first, 0)
     ends = counts.cumsum()
     others = np.arange(ends[-1]) + (first + counts - ends).repeat(counts)
-    pairs = edges.take(block, axis=1).repeat(counts, axis=1).T, edges.take(others, axis=1).T
-    close = np.flatnonzero(iou(*pairs) > OVERLAP)
+    close = np.flatnonzero(iou(own.repeat(counts, axis=1).T, edges.take(others, axis=1).T) > OVERLAP)
     return others[close], [0, *close.searchsorted(ends).tolist()]

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from edgekit.core.boxes import Detections
 from edgekit.core.metrics import Accuracy, coco_accuracy
 from edgekit.data import Sample
+from edgekit.runtime.nms import BACKGROUND
 from edgekit.runtime.predictor import Predictor
 
-MIN_SCORE = 0.02  # Untrained cells start at 0.01, so below this lies only background.
+MIN_SCORE = BACKGROUND
 LIMIT = 300
 
 
