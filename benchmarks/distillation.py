@@ -17,7 +17,7 @@ from edgekit import workflows
 from edgekit.cli.common import table
 from edgekit.core.files import write_json
 from edgekit.distill.recipe import find_recipe
-from edgekit.workflows.stage import REUSE
+from edgekit.stages.stage import REUSE
 
 ABLATION = "alone,fcd,fdd,cd,fcd+fdd+cd,score+box,default"
 

@@ -33,7 +33,7 @@ def inspect(model: Path, image: Path, calls: int = 20_000) -> None:
 @app.command()
 def train(deeppcb: Path, copies: int = 10, steps: int = 100) -> None:
     """A short run would meet few of the images, so all are put into the cache first."""
-    from edgekit.workflows.training_set import TrainingSet
+    from edgekit.stages.training_set import TrainingSet
 
     crops = TrainingSet.crops
 

@@ -58,7 +58,7 @@ def finished_run(once, boards, student):
 
     def run(out):
         with pytest.MonkeyPatch.context() as patch:  # So that the widths do not depend on the machine.
-            patch.setattr("edgekit.workflows.pruning._clock", lambda _, p, __: lambda plan: p.whole.flops / plan.flops)
+            patch.setattr("edgekit.stages.pruning._clock", lambda _, p, __: lambda plan: p.whole.flops / plan.flops)
             workflows.run(boards, out=out, teacher=student, student="ghost-pico", steps=400, speedup=1.3)
 
     return once("run", run)

@@ -31,8 +31,14 @@ def heat_map(boxes: np.ndarray, scores: np.ndarray, size: tuple[int, int]) -> np
     return heat
 
 
-def heat_sheet(pixels: np.ndarray, boxes: np.ndarray, scores: np.ndarray, classes: Sequence[str]) -> Image.Image:
-    """Return one titled panel per class: the (H, W, 1) grey image, dimmed, under that class's heat."""
+def heat_sheet(
+    pixels: np.ndarray, boxes: np.ndarray, scores: np.ndarray, classes: Sequence[str], cells: bool = False
+) -> Image.Image:
+    """Return one titled panel per class: the (H, W, 1) grey image, dimmed, under that class's heat.
+
+    cells: whether the boxes are those of a grid. Their blobs are then twice as wide, so that they run together.
+    """
+    boxes = boxes + np.hstack([-sides(boxes), sides(boxes)]) / 2 if cells else boxes
     columns = math.ceil(math.sqrt(len(classes)))
     board = Image.fromarray(pixels[..., 0] // 3 + 20)
     board.thumbnail((SHEET_WIDTH // columns,) * 2)

@@ -1,6 +1,7 @@
 """What `inspect` leaves in a folder. Each board is written as it is judged, so that a crash loses none."""
 
 import csv
+import errno
 import json
 import time
 from collections.abc import Iterator
@@ -8,11 +9,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from edgekit.core.boxes import Detections, sides
+from edgekit.core.boxes import Detections
 from edgekit.core.coco import Row, box_rows, document
-from edgekit.core.errors import reading
+from edgekit.core.console import say
+from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import as_cell, read_bytes, write_atomically, write_json
 from edgekit.core.images import Size, encode_image, image_size, to_pixels
 from edgekit.inspection.inspector import Inspection
@@ -23,6 +23,7 @@ LINES, TABLE, MARKED, HEAT, FINDINGS = "results.jsonl", "results.csv", "marked",
 COLUMNS = ("time", "image", "verdict", "reason", "findings", "ms", "model_sha256")
 SAVE_EVERY_SECONDS = 10  # A COCO file, which cannot be added to.
 BOARDS_PER_FILE = 1000  # Likewise, so that neither memory nor the time to save grows over a shift.
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Records(ExitStack):
@@ -52,14 +53,20 @@ class Records(ExitStack):
                 else:
                     lines.truncate(lines.tell() - len(line))
 
-    def log(self, row: dict[str, Any]) -> None:
+    def add(self, row: dict[str, Any], result: Inspection) -> None:
+        try:
+            self._keep(Path(row["image"]), result)
+        except EdgekitError as error:
+            if getattr(error.__cause__, "errno", None) in NO_ROOM:  # The board is judged again once there is some.
+                raise
+            say(f"warning: no picture was kept: {error}")
         with reading(f"cannot write {self._folder / LINES}"):
             line = (json.dumps(row) + "\n").encode()
             while line:  # A full disk first takes a part.
                 line = line[self._lines.write(line) :]
             self._index(row)
 
-    def keep(self, image: Path, result: Inspection) -> None:
+    def _keep(self, image: Path, result: Inspection) -> None:
         """Save the board that is to be logged next, if anything was found on it."""
         if not result.found:
             return
@@ -70,8 +77,7 @@ class Records(ExitStack):
             from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
 
             cells, scores = result.heat
-            blobs = cells + np.hstack([-sides(cells), sides(cells)]) / 2  # Twice as wide, so that they run together.
-            pictures[HEAT] = heat_sheet(to_pixels(image, 1), blobs, scores[:, None], [UNKNOWN])
+            pictures[HEAT] = heat_sheet(to_pixels(image, 1), cells, scores[:, None], [UNKNOWN], cells=True)
         for folder, picture in pictures.items():
             write_atomically(self._folder / folder / f"{kept.stem}.jpg", encode_image(picture, "jpeg", quality=90))
 

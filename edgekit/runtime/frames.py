@@ -47,6 +47,11 @@ class Framer:
         frame = Frame(pixels, pixels.shape[1::-1] if self.scale == 1 else size_of(image), self.scale)
         return self.completed(frame, image) if golden is None else self.paired(frame, image, golden)
 
+    def at_scale(self, scale: float) -> "Framer":
+        other = Framer(self.channels, scale, self.aligns)
+        other._references = self._references
+        return other
+
     def add_reference(self, pixels: np.ndarray) -> None:
         from edgekit.runtime.align import Golden
 

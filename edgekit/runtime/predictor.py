@@ -34,17 +34,15 @@ class Predictor:
         self.classes = manifest.classes
         stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
         self.thresholds = np.array(stored, np.float32)
-        self._references = [
-            unpacked(each, manifest.preprocessing.channels) for each in manifest.preprocessing.references
-        ]
-        self.at_scale(1)
+        wanted = manifest.preprocessing
+        references = [unpacked(each, wanted.channels) for each in wanted.references]
+        self.framer = Framer(wanted.channels, wanted.scale, wanted.aligns, references)
 
     def at_scale(self, scale: float) -> "Predictor":
         """From now on, take images in which things are `scale` times as large as in the training images."""
         if not SCALES[0] <= scale <= SCALES[1]:
             raise EdgekitError(f"the scale must be from {SCALES[0]} to {SCALES[1]}, got {scale}")
-        wanted = self.manifest.preprocessing
-        self.framer = Framer(wanted.channels, scale * wanted.scale, wanted.aligns, self._references)
+        self.framer = self.framer.at_scale(scale * self.manifest.preprocessing.scale)
         return self
 
     def predict(

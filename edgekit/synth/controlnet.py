@@ -43,6 +43,8 @@ class ControlNetOptions(Record):
 
 
 class Redrawer:
+    keeps_labels = True
+
     def __init__(self, sources: Sequence[Sample], classes: Sequence[str], options: ControlNetOptions) -> None:
         self.classes, self.count, self._options = tuple(classes), options.count or len(sources), options
         device, dtype = ("cuda", torch.float16) if torch.cuda.is_available() else ("cpu", torch.float32)

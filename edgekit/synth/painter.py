@@ -34,6 +34,8 @@ class PaintOptions(Record):
 class Painter:
     """real: the labelled images, whose class names and box sizes the painted defects take after."""
 
+    keeps_labels = False
+
     def __init__(
         self, boards: Sequence[Sample], real: Sequence[Sample], classes: Sequence[str], options: PaintOptions
     ) -> None:

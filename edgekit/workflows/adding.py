@@ -13,11 +13,11 @@ from edgekit.core.files import PathLike
 from edgekit.data import DataLike, Sample, open_dataset
 from edgekit.data.shots import draw_shots
 from edgekit.nn.assign import IGNORE
-from edgekit.workflows.job import Job
-from edgekit.workflows.labelling import detect, with_rows
-from edgekit.workflows.options import Options
-from edgekit.workflows.stage import Stage
-from edgekit.workflows.training_set import TrainingSet
+from edgekit.stages.job import Job
+from edgekit.stages.labelling import detect, with_rows
+from edgekit.stages.options import Options
+from edgekit.stages.stage import Stage
+from edgekit.stages.training_set import TrainingSet
 
 MISTAKEN = 0.2  # The share of a new class's shots from which an old class is taken to look like it.
 

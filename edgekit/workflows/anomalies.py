@@ -14,21 +14,21 @@ from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
+from edgekit.core.folders import claim
 from edgekit.core.manifest import Step, Symmetry
 from edgekit.data import Sample
 from edgekit.nn.spec import Spec
 from edgekit.runtime.unknown import UNKNOWN
+from edgekit.stages.good_boards import MOST_REFERENCES, GoodBoards
+from edgekit.stages.job import scoring_seconds
+from edgekit.stages.options import Clock, Options
+from edgekit.stages.stage import PRODUCTS, STATE, fit_in
 from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
 from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.team import require_one_process
 from edgekit.workflows.exporting import export
-from edgekit.workflows.folders import claim
-from edgekit.workflows.good_boards import MOST_REFERENCES, GoodBoards
-from edgekit.workflows.job import scoring_seconds
-from edgekit.workflows.options import Clock, Options
 from edgekit.workflows.shipping import MODEL
-from edgekit.workflows.stage import PRODUCTS, STATE, fit_in
 
 COMPARE = "compare"
 MOST_BLEMISHES, REUSE = 5, 3

@@ -13,24 +13,24 @@ from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError, GateError, reading
 from edgekit.core.files import PathLike, read_text
+from edgekit.core.folders import claim, refuse_foreign, remove
 from edgekit.core.manifest import Record
 from edgekit.data import DataLike, Sample
 from edgekit.loading import load_for_many
 from edgekit.runtime.scoring import score
+from edgekit.stages.labelling import Labelling, Unlabelled
+from edgekit.stages.options import Clock, Options
+from edgekit.stages.pruning import Goal, Target
+from edgekit.stages.stage import PRODUCTS, Stage, recipe_for
+from edgekit.stages.training_set import TrainingSet
 from edgekit.synth.generate import write_boards
 from edgekit.teachers import TEACHERS
 from edgekit.train.schedule import Budget
 from edgekit.train.team import require_one_process
 from edgekit.workflows import shipping
 from edgekit.workflows.exporting import export
-from edgekit.workflows.folders import claim, group_to_resume, refuse_foreign, remove, saved_setting
 from edgekit.workflows.judging import check_escape_rate
-from edgekit.workflows.labelling import Labelling, Unlabelled
-from edgekit.workflows.options import Clock, Options
-from edgekit.workflows.pruning import Goal, Target
 from edgekit.workflows.shipping import MODEL, TEACHER, Candidate, compare, ship, within_tolerance
-from edgekit.workflows.stage import PRODUCTS, Stage, recipe_for
-from edgekit.workflows.training_set import TrainingSet
 
 # Each stage's share of the training time, and of --steps.
 SHARES = {
@@ -89,11 +89,11 @@ def run(
     update: if the data or settings have changed, redo the stages that are stale, and keep the others.
     unlabelled, options: as for `distill`.
     """
-    settings = group_to_resume(Path(out), Options.given(options, default_minutes=30))
+    settings = Options.given(options, default_minutes=30).resuming(Path(out))
     check_escape_rate(max_escape)
     require_one_process("run")
     clock, folder = Clock(settings.minutes), Path(out)
-    speedup = (saved_setting(folder, "speedup", settings) or SPEEDUP) if speedup is None else speedup
+    speedup = settings.saved_in(folder).get("speedup", SPEEDUP) if speedup is None else speedup
     choices = Choices.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
     spec_named(student, "student")
     given = Checkpoint.load_detector(teacher) if str(teacher) not in TEACHERS and Path(teacher).exists() else None

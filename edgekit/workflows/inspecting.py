@@ -7,9 +7,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, read_bytes, sha256
+from edgekit.core.folders import unfinished
 from edgekit.core.images import images_in
 from edgekit.data.golden import GoldenBoards
 from edgekit.inspection.inspector import Inspector
@@ -17,7 +17,6 @@ from edgekit.inspection.regions import Region
 from edgekit.loading import load
 from edgekit.report.records import Records
 from edgekit.runtime.predictor import Predictor
-from edgekit.workflows.folders import unfinished
 
 
 def inspect(model: PathLike, images: PathLike | Iterable[PathLike], **options: Any) -> list[dict[str, Any]]:
@@ -64,12 +63,8 @@ def inspect_each(
                 result = inspector.inspect(image)
                 when = datetime.now().astimezone().isoformat(timespec="milliseconds")
                 row = {"image": str(image), **result.to_json(), "time": when, **digests}
-                if records:
-                    try:  # Before the answer, after which a camera may write its next picture to this path.
-                        records.keep(image, result)
-                    except EdgekitError as error:
-                        say(f"warning: no picture was kept: {error}")
-                    records.log(row)
+                if records:  # Before the answer, after which a camera may write its next picture to this path.
+                    records.add(row, result)
                 yield row
 
 

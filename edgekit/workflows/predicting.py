@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
-from edgekit.core.files import PathLike, refuse_existing, write_atomically
+from edgekit.core.files import PathLike, read_bytes, refuse_existing, write_atomically
 from edgekit.core.images import encode_image, find_images, to_pixels
 from edgekit.data.builder import some_of
 from edgekit.data.golden import GoldenBoards
@@ -39,8 +41,8 @@ def predict(
     if boards:
         paths = [path for path in paths if not boards.holds(path)] or paths
     goldens = {path: boards.match(path) if boards else None for path in paths}
-    pictures = _picture_files(paths, Path(draw), ".png", overwrite) if draw else {}
-    sheets = _picture_files(paths, Path(heat_maps), ".heat.png", overwrite) if heat_maps else {}
+    pictures = _picture_files(paths, Path(draw), ".png") if draw else {}
+    sheets = _picture_files(paths, Path(heat_maps), ".heat.png") if heat_maps else {}
 
     doubts: dict[Path, str] = {}
 
@@ -51,12 +53,14 @@ def predict(
         if scale is None and (doubt := predictor.scale_doubt(frame.size)):
             doubts[path] = doubt
         if pictures:
-            write_atomically(pictures[path], encode_image(annotated(path, found), compress_level=1))
+            _save(annotated(path, found), pictures[path], overwrite)
         if sheets:
             from edgekit.report.heat import heat_sheet  # Matplotlib is slow to import.
 
-            sheet = heat_sheet(to_pixels(path, 1), outputs[0], outputs[1], predictor.classes)
-            write_atomically(sheets[path], encode_image(sheet, compress_level=1))
+            sheet = heat_sheet(
+                to_pixels(path, 1), outputs[0], outputs[1], predictor.classes, predictor.manifest.anomaly
+            )
+            _save(sheet, sheets[path], overwrite)
         return {"image": str(path), "detections": found.to_json()}
 
     with load_for_many(model, len(paths), threads=threads, runtime=runtime) as predictor:
@@ -66,10 +70,17 @@ def predict(
     return rows
 
 
-def _picture_files(images: Sequence[Path], folder: Path, suffix: str, overwrite: bool) -> dict[Path, Path]:
+def _save(picture: Image.Image, file: Path, overwrite: bool) -> None:
+    """A file that is the same already is no obstacle, so that an interrupted command can be given again."""
+    content = encode_image(picture, compress_level=1)
+    if not (file.is_file() and read_bytes(file) == content):
+        refuse_existing(file, overwrite)
+        write_atomically(file, content)
+
+
+def _picture_files(images: Sequence[Path], folder: Path, suffix: str) -> dict[Path, Path]:
     files = {image: folder / f"{image.name}{suffix}" for image in images}
     for file, count in Counter(files.values()).items():
         if count > 1:
             raise EdgekitError(f"{count} images would be drawn to {file}; predict their folders one at a time")
-        refuse_existing(file, overwrite)
     return files

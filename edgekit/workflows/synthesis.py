@@ -13,6 +13,7 @@ from edgekit.core.boxes import SAME_OBJECT, iou
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError, GateError, needs_extra, unknown
 from edgekit.core.files import PathLike, read_text, write_atomically, write_json
+from edgekit.core.folders import JOB, claim
 from edgekit.core.images import ImageLike, as_picture, encode_image, read_image
 from edgekit.core.manifest import BY_LOOKS
 from edgekit.data import DataLike, Dataset, Sample
@@ -23,7 +24,6 @@ from edgekit.report.contact_sheet import contact_sheet
 from edgekit.runtime.predictor import Predictor
 from edgekit.synth.painter import Painter, PaintOptions
 from edgekit.synth.sources import boards_to_paint, open_sources, real_sources
-from edgekit.workflows.folders import JOB, claim
 
 METHODS = ("paint", "controlnet")
 SHEET, SUMMARY = "contact-sheet.png", "summary.json"
@@ -33,6 +33,7 @@ PRODUCTS = (SUMMARY, f"train/{LABELS}", "train/*", "val/*", "test/*", "golden/*"
 class Generator(Protocol):
     classes: tuple[str, ...]
     count: int
+    keeps_labels: bool  # If so, an image that an interrupted command left need not be made again to learn its boxes.
 
     @property
     def settings(self) -> Mapping[str, object]:
@@ -99,15 +100,15 @@ def _generate(
     for number, turn in enumerate(track(turns.tolist(), "generating")):
         source = sources[turn]
         file = folder / f"{source.image.stem}.{method}-{seed}-{number:05}.png"
-        # A variant has its source's labels, so one that is there need not be drawn again.
-        kept = method == "controlnet" and file.exists()
+        kept = generator.keeps_labels and file.exists()
         result = (read_image(file), source) if kept else generator(source, np.random.default_rng([seed, number]))
         if result is None:
             continue
         pixels, sample = result
         if judge and (_seen(judge, source.image, source) > _seen(judge, pixels, source)).any():
             continue
-        write_atomically(file, encode_image(as_picture(pixels), compress_level=1))
+        if not file.exists():
+            write_atomically(file, encode_image(as_picture(pixels), compress_level=1))
         yield replace(sample, image=file, source=source.image.name), source.image
 
 

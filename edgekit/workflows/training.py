@@ -12,11 +12,11 @@ from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
 from edgekit.data import DataLike
 from edgekit.loading import onnx_runner
-from edgekit.workflows.job import Job
-from edgekit.workflows.labelling import Unlabelled
-from edgekit.workflows.options import Options
-from edgekit.workflows.pruning import Goal
-from edgekit.workflows.stage import recipe_for
+from edgekit.stages.job import Job
+from edgekit.stages.labelling import Unlabelled
+from edgekit.stages.options import Options
+from edgekit.stages.pruning import Goal
+from edgekit.stages.stage import recipe_for
 
 
 def train(data: DataLike, *, model: str, out: PathLike, without: Sequence[str] = (), **options: Any) -> dict[str, Any]:

@@ -12,8 +12,8 @@ from edgekit.export.size import count_gflops
 from edgekit.export.to_onnx import to_onnx, with_kernels
 from edgekit.nn.detector import Decoded, count_parameters
 from edgekit.nn.flops import count_flops
-from edgekit.workflows import pruning
-from edgekit.workflows.pruning import Goal, depth_for
+from edgekit.stages import pruning
+from edgekit.stages.pruning import Goal, depth_for
 from tests.helpers import random_batch, untrained
 
 

@@ -23,5 +23,6 @@ def test_predict_colours_each_detection_in_the_panel_of_its_class(model, board, 
     (row, column), (x1, y1, x2, y2) = divmod(found.labels[0], 3), found.boxes[0]
     panel = sheet[row * (128 + TITLE_HEIGHT) + TITLE_HEIGHT :, column * (sheet.shape[1] + 6) // 3 :]
     assert np.ptp(panel[int(y1 + y2) // 2, int(x1 + x2) // 2]) > 50
+    (tmp_path / f"{board.name}.heat.png").write_text("another picture")
     with pytest.raises(EdgekitError, match="already exists"):
         workflows.predict(path, board, heat_maps=tmp_path)

@@ -16,12 +16,12 @@ import torch
 
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
+from edgekit.core.folders import claim
 from edgekit.report import records
+from edgekit.stages.stage import Stage
 from edgekit.train import crops, fit
 from edgekit.train.objective import Objective
 from edgekit.workflows import chain
-from edgekit.workflows.folders import claim
-from edgekit.workflows.stage import Stage
 
 EAGER = """
 import signal
@@ -113,6 +113,32 @@ def test_a_full_disk_at_each_write_of_the_report_loses_nothing(finished_run, boa
     report = until_done(lambda: workflows.run(boards, out=folder, teacher=student, student="ghost-pico", steps=400))
     assert report == json.loads(json.dumps(report)) | {"size": report["size"]} and len(failed) == 6
     assert workflows.evaluate(folder / "model.onnx", boards)["ap"] == pytest.approx(report["shipped"]["accuracy"]["ap"])
+
+
+WRITERS = {
+    "check": lambda model, data, out: workflows.check(data, out=out / "check.html"),
+    "export": lambda model, data, out: workflows.export(model, out=out / "half.onnx", precision="fp16"),
+    "threshold": lambda model, data, out: workflows.threshold(model, data, out=out / "line.onnx"),
+    "predict": lambda model, data, out: workflows.predict(model, data / "test/images", draw=out, heat_maps=out),
+    "inspect": lambda model, data, out: workflows.inspect(model, data / "test/images", out=out),
+    "synth": lambda model, data, out: workflows.synth(data / "test/images", method="paint", count=4, out=out),
+}
+
+
+@pytest.mark.parametrize("command", WRITERS)
+def test_a_full_disk_at_each_write_ends_with_the_same_files(command, float_onnx, boards, tmp_path, monkeypatch):
+    out = tmp_path / "out"
+
+    def files():
+        until_done(lambda: WRITERS[command](float_onnx, boards, out))
+        written = (path for path in out.rglob("*") if path.is_file())
+        # The records hold times.
+        return {p: p.read_bytes().count(b"\n") if p.stem == "results" else p.read_bytes() for p in written}
+
+    unbroken = files()
+    shutil.rmtree(out)
+    failed = fill_the_disk_once_for_each_file(monkeypatch)
+    assert files() == unbroken and failed
 
 
 def test_two_commands_cannot_share_a_folder(train, boards, tmp_path):

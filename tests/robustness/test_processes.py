@@ -31,8 +31,8 @@ kept, train = [], fit.fit
 def spying(objective, *arguments, **options):
     kept.append(objective)
     return train(objective, *arguments, **options)
-import edgekit.workflows.stage
-edgekit.workflows.stage.fit = spying
+import edgekit.stages.stage
+edgekit.stages.stage.fit = spying
 workflows.train(data, model="ghost-pico", steps=4, out=f"{out}/own")
 print("weights", sum(each.double().abs().sum().item() for each in kept[0].parameters()), flush=True)
 feed.team = lambda: SimpleNamespace(rank=0, size=1)

@@ -7,9 +7,9 @@ from PIL import Image
 import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.inspection.regions import within
+from edgekit.stages.good_boards import GoodBoards
 from edgekit.synth.generate import generate_board
 from edgekit.train import crops
-from edgekit.workflows.good_boards import GoodBoards
 from tests.helpers import by_camera, good_board, save_image
 
 SPOT = np.array([[70, 50]])

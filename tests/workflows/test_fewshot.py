@@ -10,7 +10,8 @@ from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.data import open_dataset
 from edgekit.nn.assign import IGNORE
-from edgekit.workflows import adding, labelling
+from edgekit.stages import labelling
+from edgekit.workflows import adding
 from tests.workflows.shapes import SHAPES, draw
 
 pytestmark = pytest.mark.usefixtures("tiny")

@@ -10,9 +10,10 @@ from PIL import Image
 
 import edgekit
 from edgekit import EdgekitError, GateError, workflows
+from edgekit.stages import options
+from edgekit.stages.stage import Stage
 from edgekit.synth.boards import draw_copper, photograph
-from edgekit.workflows import chain, options, shipping
-from edgekit.workflows.stage import Stage
+from edgekit.workflows import chain, shipping
 
 
 @pytest.fixture

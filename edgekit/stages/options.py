@@ -1,10 +1,12 @@
 """The options that every training command takes, and the clock that holds it to `minutes`."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
+from edgekit.core.folders import saved_job
 from edgekit.core.manifest import Record
 
 START_AND_EXIT_SECONDS = 6  # Importing PyTorch and unloading it fall outside any function's clock.
@@ -25,6 +27,13 @@ class Options(Record):
     def given(cls, options: dict[str, Any], default_minutes: float) -> "Options":
         unlimited = options.get("minutes") is None and options.get("steps") is None
         return cls.checked(**options | {"minutes": default_minutes} if unlimited else options)
+
+    def resuming(self, folder: Path) -> "Options":
+        """Return these with the grouping of the job that is in a folder, unless they name their own."""
+        return self.model_copy(update={"group": self.group or self.saved_in(folder).get("group")})
+
+    def saved_in(self, folder: Path) -> dict[str, Any]:
+        return {} if self.overwrite else saved_job(folder)
 
     @property
     def job(self) -> dict[str, Any]:

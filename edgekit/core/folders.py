@@ -11,7 +11,6 @@ from filelock import FileLock, Timeout
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text, write_json
 from edgekit.core.manifest import BY_IMAGE
-from edgekit.workflows.options import Options
 
 JOB, LOCK, UNFINISHED = "job.json", ".lock", ".unfinished"
 
@@ -23,13 +22,9 @@ def refuse_foreign(folder: Path, overwrite: bool) -> None:
         raise EdgekitError(f"{folder} is not empty; choose another --out or pass --overwrite")
 
 
-def group_to_resume(folder: Path, options: Options) -> Options:
-    """Return the options with the grouping of the job that is in the folder, unless they name their own."""
-    return options.model_copy(update={"group": options.group or saved_setting(folder, "group", options)})
-
-
-def saved_setting(folder: Path, name: str, options: Options) -> Any:
-    return _saved(folder).get(name) if (folder / JOB).exists() and not options.overwrite else None
+def saved_job(folder: Path) -> dict[str, Any]:
+    # 0.1.0 held out by image, without saying so.
+    return {"group": BY_IMAGE} | _read(folder / JOB) if (folder / JOB).exists() else {}
 
 
 @contextmanager
@@ -52,7 +47,7 @@ def claim(
     refuse_foreign(folder, overwrite)
     with _locked(folder):
         resuming = not overwrite and (folder / JOB).exists()
-        changed = _differences(_saved(folder), {"group": BY_IMAGE} | job) if resuming else []
+        changed = _differences(saved_job(folder), {"group": BY_IMAGE} | job) if resuming else []
         if changed and not stale:
             redo = "--overwrite, or --update to redo only what is stale" if job["command"] == "run" else "--overwrite"
             raise EdgekitError(
@@ -96,10 +91,6 @@ def _locked(folder: Path) -> AbstractContextManager[object]:
 def _differences(earlier: dict[str, Any], job: dict[str, Any]) -> list[str]:
     job = json.loads(json.dumps(job))
     return [key for key in earlier | job if earlier.get(key) != job.get(key)]
-
-
-def _saved(folder: Path) -> dict[str, Any]:
-    return {"group": BY_IMAGE} | _read(folder / JOB)  # As 0.1.0 did, without saying so.
 
 
 def _read(file: Path) -> dict[str, Any]:

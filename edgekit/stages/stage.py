@@ -20,6 +20,8 @@ from edgekit.core.files import read_text, write_atomically, write_json
 from edgekit.core.manifest import Step
 from edgekit.distill.objective import Distillation
 from edgekit.distill.recipe import Recipe, find_recipe
+from edgekit.stages.pruning import Depth, Goal, depth_for
+from edgekit.stages.training_set import TrainingSet
 from edgekit.train.crops import Canvas
 from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
@@ -30,8 +32,6 @@ from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.state import saved_progress
 from edgekit.train.team import team
 from edgekit.train.views import Batch
-from edgekit.workflows.pruning import Depth, Goal, depth_for
-from edgekit.workflows.training_set import TrainingSet
 
 STATE, HISTORY, MODEL_LABELS, DEPTH = "resume.safetensors", "history.csv", "model-labels.json", "pruning.json"
 LAST_GOOD = "last-good"

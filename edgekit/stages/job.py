@@ -10,15 +10,15 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
+from edgekit.core.folders import JOB, claim
 from edgekit.data import DataLike, Sample
 from edgekit.runtime.scoring import score
+from edgekit.stages.labelling import Labelling, Unlabelled
+from edgekit.stages.options import Clock, Options
+from edgekit.stages.stage import PRODUCTS, Stage
+from edgekit.stages.training_set import TrainingSet
 from edgekit.train.schedule import Budget
 from edgekit.train.team import require_one_process, team
-from edgekit.workflows.folders import JOB, claim, group_to_resume
-from edgekit.workflows.labelling import Labelling, Unlabelled
-from edgekit.workflows.options import Clock, Options
-from edgekit.workflows.stage import PRODUCTS, Stage
-from edgekit.workflows.training_set import TrainingSet
 
 SAVING_SECONDS = 2
 
@@ -31,7 +31,7 @@ class Job:
             require_one_process(command)
         self.clock = Clock(options.minutes)
         team()  # Before any model is made, since it gives each process its own GPU.
-        self.command, self.folder, self.options = command, Path(out), group_to_resume(Path(out), options)
+        self.command, self.folder, self.options = command, Path(out), options.resuming(Path(out))
         self.inputs = [Checkpoint.load_detector(path) for path in inputs]
         for path, checkpoint in zip(inputs, self.inputs, strict=True):
             if Path(path).resolve() == self.folder.resolve():

@@ -19,10 +19,10 @@ from edgekit.data.unlabelled import read_unlabelled
 from edgekit.nn.assign import IGNORE
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.scoring import LIMIT
+from edgekit.stages.options import Clock
+from edgekit.stages.stage import MODEL_LABELS
+from edgekit.stages.training_set import TrainingSet
 from edgekit.train.team import team
-from edgekit.workflows.options import Clock
-from edgekit.workflows.stage import MODEL_LABELS
-from edgekit.workflows.training_set import TrainingSet
 
 SURE, DOUBTFUL = 0.4, 0.15  # A detection between these scores is neither a label nor background.
 TIME_SHARE = 0.25  # The most that each of two passes may take of the time left.

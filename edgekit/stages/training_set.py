@@ -19,9 +19,9 @@ from edgekit.data.looks import looks_of
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
 from edgekit.runtime.frames import Framer
+from edgekit.stages.options import Options
 from edgekit.train.crops import Canvas, Crops, scale_for
 from edgekit.train.images import ImageCache
-from edgekit.workflows.options import Options
 
 
 class TrainingSet:
