@@ -1,6 +1,9 @@
+import sys
+
 import cv2
 import numpy as np
 import onnx
+import pytest
 import torch
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
@@ -10,6 +13,9 @@ from edgekit.core.manifest import Architecture, Manifest, Preprocessing
 from edgekit.nn.assign import Targets
 from edgekit.synth.boards import draw_copper, photograph
 from edgekit.train.views import Batch
+
+needs_openvino = pytest.mark.skipif(sys.version_info < (3, 11), reason="OpenVINO needs Python 3.11")
+ONNX_RUNTIMES = ["onnxruntime", pytest.param("openvino", marks=needs_openvino)]
 
 
 def save_image(path, size=(100, 80)):

@@ -15,7 +15,7 @@ import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import MODELS, Checkpoint
 from edgekit.train import crops, fit
-from tests.helpers import write
+from tests.helpers import ONNX_RUNTIMES, write
 
 # Both processes get the batches of one that is alone, so that their mean gradient must be its gradient.
 WORKER = """
@@ -67,7 +67,7 @@ def test_run_refuses_torchrun(boards, tmp_path, monkeypatch):
         workflows.run(boards, out=tmp_path)
 
 
-@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino", "pytorch"])
+@pytest.mark.parametrize("runtime", [*ONNX_RUNTIMES, "pytorch"])
 def test_one_model_serves_several_threads(float_onnx, boards, runtime):
     judge = edgekit.Inspector(edgekit.load(float_onnx.parent if runtime == "pytorch" else float_onnx, runtime=runtime))
     images = sorted((boards / "test/images").iterdir()) * 5

@@ -12,7 +12,7 @@ import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.export.graph import set_manifest
-from tests.helpers import foreign_model, manifest_for, saved, untrained
+from tests.helpers import ONNX_RUNTIMES, foreign_model, manifest_for, saved, untrained
 
 
 def outside(name):
@@ -22,7 +22,7 @@ def outside(name):
     return tensor
 
 
-@pytest.mark.parametrize("runtime", ["onnxruntime", "openvino"])
+@pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
 @pytest.mark.parametrize("in_a_node", [False, True])
 def test_an_onnx_file_cannot_name_other_files(tmp_path, monkeypatch, runtime, in_a_node):
     monkeypatch.chdir(tmp_path)

@@ -8,8 +8,9 @@ import pytest
 
 import edgekit
 from edgekit import workflows
-from edgekit.runtime.openvino import FIXED_SHAPES
-from tests.helpers import foreign_model, saved
+from tests.helpers import foreign_model, needs_openvino, saved
+
+pytestmark = needs_openvino
 
 
 def test_boxes_are_float32_exact_far_from_the_origin(float_onnx):
@@ -21,7 +22,7 @@ def test_boxes_are_float32_exact_far_from_the_origin(float_onnx):
 
 def test_more_sizes_than_it_compiles_for(float_onnx):
     ours, theirs = (edgekit.load(float_onnx, runtime=name).runner for name in ("openvino", "onnxruntime"))
-    for columns in (*range(1, FIXED_SHAPES + 3), 1):
+    for columns in (*range(1, edgekit.runtime.openvino.FIXED_SHAPES + 3), 1):
         pixels = np.random.default_rng(0).integers(0, 256, (1, 32, 32 * columns, 3), np.uint8)
         assert np.allclose(ours.run(pixels)[0], theirs.run(pixels)[0], atol=0.01)
 
