@@ -82,6 +82,7 @@ def remove(folder: Path, patterns: Sequence[str]) -> None:
 def _locked(folder: Path) -> AbstractContextManager[object]:
     """The system frees the lock if the process is killed."""
     with reading(f"cannot write {folder}"):
+        folder.mkdir(parents=True, exist_ok=True)
         try:
             return FileLock(folder / LOCK, thread_local=False).acquire(blocking=False)
         except Timeout:

@@ -1,5 +1,6 @@
 """The real pipelines, on tiny components with random weights."""
 
+import json
 import string
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.core.images import read_image
 from edgekit.data import open_dataset
+from tests.helpers import write
 
 
 def save_components(folder):
@@ -19,7 +21,9 @@ def save_components(folder):
 
     torch.manual_seed(0)
     tokens = ["<|startoftext|>", "<|endoftext|>", *(c + end for c in string.printable[:94] for end in ("", "</w>"))]
-    tokenizer = transformers.CLIPTokenizer({token: n for n, token in enumerate(tokens)}, [], model_max_length=77)
+    write(folder / "words/vocab.json", json.dumps({token: number for number, token in enumerate(tokens)}))
+    write(folder / "words/merges.txt", "#version: 0.2\n")
+    tokenizer = transformers.CLIPTokenizer.from_pretrained(folder / "words", model_max_length=77)
     small = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1, "num_hidden_layers": 1}
     text = small | {"vocab_size": len(tokens), "bos_token_id": 0, "eos_token_id": 1}
     seeing = small | {"image_size": 32, "patch_size": 16}
