@@ -8,5 +8,5 @@ from edgekit.students.fast import FastGhost
 ANOMALY_MODELS: dict[str, Spec] = {
     "compare": SpotterSpec(body=FastGhost(levels=(8,), stem=16, stages={8: (32, 1), 16: (64, 1)}, neck=32)),
     "spotter": SpotterSpec(body=FastGhost(levels=(8,), stem=24, stages={8: (64, 1), 16: (96, 2)}, neck=64, context=32)),
-    "tinynomaly": TinynomalySpec(widths=(24, 48, 64), latent=100),
+    "tinynomaly": TinynomalySpec(widths=(16, 32, 48), latent=100),
 }

@@ -2,9 +2,11 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.head import flatten, to_boxes
+from edgekit.nn.losses import quality_focal
 from edgekit.train.objective import Objective
 
 CHANGED = 6  # Pixels of a blemish, from which a cell or a patch counts as holding one.
@@ -28,3 +30,12 @@ class GridDetector(Detector):
 
     def knowledge(self, pixels: Tensor) -> Knowledge:
         raise TypeError("an anomaly model teaches nothing")
+
+
+def cell_loss(logits: Tensor, masks: Tensor) -> Tensor:
+    """Return the focal loss of (B, 1, rows, columns) logits for holding a blemish of the (B, 1, H, W) masks."""
+    changed = F.avg_pool2d(masks.float(), masks.shape[-1] // logits.shape[-1], divisor_override=1)
+    blemished = (changed >= CHANGED).float()
+    # A cell beside a blemish sees it too, and is free to say so or not.
+    counted = torch.maximum(blemished, (F.max_pool2d(changed, 3, 1, 1) == 0).float())
+    return (counted * quality_focal(logits.float(), blemished)).sum() / blemished.sum().clamp(min=1)

@@ -5,15 +5,13 @@ As `compare`, it also sees a good picture of the same board, aligned.
 
 from typing import ClassVar
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
-from edgekit.anomaly.grid import CHANGED, GridDetector
+from edgekit.anomaly.grid import GridDetector, cell_loss
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Conv
 from edgekit.nn.head import PRIOR_LOGIT
-from edgekit.nn.losses import Losses, quality_focal
+from edgekit.nn.losses import Losses
 from edgekit.nn.spec import Spec
 from edgekit.students.fast import FastGhost
 
@@ -33,13 +31,7 @@ class Spotter(GridDetector):
 
     def criterion(self, prediction: Tensor, targets: Targets) -> Losses:
         assert targets.masks is not None
-        changed = F.avg_pool2d(targets.masks.float(), self.cell, divisor_override=1)
-        blemished = (changed >= CHANGED).float()
-        # A cell beside a blemish sees it too, and is free to say so or not.
-        counted = torch.maximum(blemished, (F.max_pool2d(changed, 3, 1, 1) == 0).float())
-        return {
-            "blemish": (counted * quality_focal(prediction.float(), blemished)).sum() / blemished.sum().clamp(min=1)
-        }
+        return {"blemish": cell_loss(prediction, targets.masks)}
 
 
 class SpotterSpec(Spec):

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgekit.anomaly.discriminator import Discriminator
-from edgekit.anomaly.grid import CHANGED, GridDetector
+from edgekit.anomaly.grid import CHANGED, GridDetector, cell_loss
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Conv, Patches, Upsample
+from edgekit.nn.head import PRIOR_LOGIT
 from edgekit.nn.losses import Losses
 from edgekit.nn.spec import Spec
 from edgekit.train.objective import Objective
@@ -23,7 +24,8 @@ from edgekit.train.views import Batch
 WINDOW, STEP = 64, 32  # In pixels of the image.
 SHRINK = 2  # A window is resized to a patch.
 PATCH = WINDOW // SHRINK
-CONTESTED = 16  # Patches of a batch that the discriminator sees, as many as in the paper's batches.
+REDRAWN, CONTESTED = 32, 8  # Patches of a batch that go on to the decoder, and to the discriminator.
+POINTING_WEIGHT = 15
 
 
 class Redrawn(NamedTuple):
@@ -31,9 +33,15 @@ class Redrawn(NamedTuple):
     distances: Tensor  # (N,), the mean squared difference between the codes.
 
 
-def encoder(planes: int, widths: tuple[int, ...], latent: int) -> nn.Sequential:
-    stages = (nn.Sequential(Conv(a, b, 3, 2), Conv(b, b, 3)) for a, b in pairwise((planes, *widths)))
-    return nn.Sequential(*stages, nn.Conv2d(widths[-1], latent, PATCH >> len(widths)))
+class Encoder(nn.Module):
+    def __init__(self, planes: int, widths: tuple[int, ...], latent: int) -> None:
+        super().__init__()
+        stages = (nn.Sequential(Conv(a, b, 3, 2), Conv(b, b, 3)) for a, b in pairwise((planes, *widths)))
+        self.maps = nn.Sequential(*stages)
+        self.code = nn.Conv2d(widths[-1], latent, PATCH >> len(widths))
+
+    def forward(self, patches: Tensor) -> Tensor:
+        return self.code(self.maps(patches))
 
 
 class Enlarging(nn.Module):
@@ -58,10 +66,12 @@ def decoder(planes: int, widths: tuple[int, ...], latent: int) -> nn.Sequential:
 class Tinynomaly(GridDetector):
     """The generator is `backbone` and then `neck`. Each cell is scored by the window around it."""
 
+    backbone: Encoder
+
     def __init__(self, spec: "TinynomalySpec", planes: int) -> None:
         sizes = planes, spec.widths, spec.latent
-        super().__init__(encoder(*sizes), decoder(*sizes), multiple=STEP, cell=STEP)
-        self.second_encoder = encoder(*sizes)
+        super().__init__(Encoder(*sizes), decoder(*sizes), multiple=STEP, cell=STEP)
+        self.second_encoder = Encoder(*sizes)
         self.floats = Patches()
         self.spec, self.planes = spec, planes
 
@@ -71,14 +81,13 @@ class Tinynomaly(GridDetector):
         blocks = _blocks(padded, step)
         blocks = torch.cat([blocks[:, :-1], blocks[:, 1:]], dim=4)
         windows = torch.cat([blocks[:, :, :-1], blocks[:, :, 1:]], dim=5)
-        distances = self.redraw(windows.flatten(0, 2)).distances
+        distances = self.redraw(self.backbone(windows.flatten(0, 2))).distances
         return (distances + 1e-9).log().reshape(windows.shape[:3])[:, None]
 
     def shrunk(self, pixels: Tensor) -> Tensor:
         return 2 * F.avg_pool2d(self.floats(pixels), SHRINK) - 1
 
-    def redraw(self, patches: Tensor) -> Redrawn:
-        code = self.backbone(patches)
+    def redraw(self, code: Tensor) -> Redrawn:
         drawn = self.neck(code)
         return Redrawn(drawn, (code.float() - self.second_encoder(drawn).float()).square().mean(dim=(1, 2, 3)))
 
@@ -98,36 +107,43 @@ class Contest(Objective):
     def __init__(self, model: Tinynomaly) -> None:
         super().__init__(model)
         self.discriminator = Discriminator(model.planes)
+        # From one distance a patch, the encoder would be slow to learn where in it to look.
+        self.pointer = nn.Conv2d(model.spec.widths[-1], 1, 1)
+        nn.init.constant_(self.pointer.bias, PRIOR_LOGIT)  # type: ignore[arg-type]
 
     def forward(self, batch: Batch) -> Losses:
         assert batch.targets.masks is not None
-        patches = _blocks(self.model.shrunk(batch.pixels), PATCH).flatten(0, 2)
-        changed = F.avg_pool2d(batch.targets.masks.float(), WINDOW, divisor_override=1).flatten()
-        drawn, distances = self.model.redraw(patches.contiguous(memory_format=torch.channels_last))
-        good, blemished = changed == 0, changed >= 4 * CHANGED
-        real, fake = patches[good][:CONTESTED], drawn[good][:CONTESTED]
+        model, masks = self.model, _blocks(batch.targets.masks, WINDOW).flatten(0, 2)
+        patches = _blocks(model.shrunk(batch.pixels), PATCH).flatten(0, 2).contiguous(memory_format=torch.channels_last)
+        maps = model.backbone.maps(patches)
 
+        chosen = torch.randperm(len(patches))[:REDRAWN].to(patches.device)
+        changed, order = masks[chosen].sum(dim=(1, 2, 3)).sort(stable=True)  # The good ones first.
+        drawn, distances = model.redraw(model.backbone.code(maps[chosen[order]]))
+        real, fake = patches[chosen[order[:CONTESTED]]], drawn[:CONTESTED]
+        losses = {"latent": _mean(distances[changed == 0])} | self._contest(real, fake)
+        if weight := model.spec.pixel_loss:
+            losses["pixel"] = weight * F.l1_loss(fake.float(), real)
+        if "blemishes" not in model.spec.without:
+            losses["blemish"] = _mean(-torch.log(-torch.expm1(-distances[changed >= 4 * CHANGED] - 1e-6)))
+            losses["pointing"] = POINTING_WEIGHT * cell_loss(self.pointer(maps), masks)
+        return losses
+
+    def _contest(self, real: Tensor, fake: Tensor) -> Losses:
         verdicts, features = self.discriminator(torch.cat([real, fake.detach()]))
         on_real, on_fake = verdicts.float().chunk(2)
         self.discriminator.requires_grad_(False)
         _, fake_features = self.discriminator(fake)
         self.discriminator.requires_grad_(True)
-        losses = {
-            "latent": distances[good].mean(),
+        return {
             "matching": F.mse_loss(fake_features.float(), features[: len(real)].detach().float()),
             "discriminator": F.softplus(-on_real).mean() + F.softplus(on_fake).mean(),
         }
-        if weight := self.model.spec.pixel_loss:
-            losses["pixel"] = weight * F.l1_loss(drawn[good].float(), patches[good])
-        if "blemishes" not in self.model.spec.without:
-            apart = -torch.log(-torch.expm1(-distances[blemished] - 1e-6))
-            losses["blemish"] = apart.sum() / blemished.sum().clamp(min=1)
-        return losses
 
 
 class TinynomalySpec(Spec):
     family: ClassVar[str] = "tinynomaly"
-    learning_rate: ClassVar[float] = 6e-3
+    learning_rate: ClassVar[float] = 1.2e-2
     parts: ClassVar[tuple[str, ...]] = ("blemishes",)
 
     widths: tuple[PositiveInt, ...]
@@ -137,6 +153,11 @@ class TinynomalySpec(Spec):
 
     def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Tinynomaly:
         return Tinynomaly(self, planes)
+
+
+def _mean(values: Tensor) -> Tensor:
+    """A batch may have no patch of a kind."""
+    return values.sum() / max(1, len(values))
 
 
 def _blocks(maps: Tensor, side: int) -> Tensor:

@@ -26,7 +26,7 @@ def test_a_cell_scores_the_window_around_it():
     window = model.eval().shrunk(pixels[1:, top : top + WINDOW, left : left + WINDOW])
     distances = model(pixels).exp()
     assert distances.shape == (2, 1, 4, 4) and distances.std() > 0.01 * distances.mean()
-    assert distances[1, 0, 1, 2].item() == pytest.approx(model.redraw(window).distances.item(), rel=1e-4)
+    assert distances[1, 0, 1, 2].item() == pytest.approx(model.redraw(model.backbone(window)).distances.item(), rel=1e-4)
 
 
 def test_each_side_of_the_contest_trains_only_itself():
@@ -42,10 +42,18 @@ def test_each_side_of_the_contest_trains_only_itself():
     assert reached == {
         "latent": generator | {"second_encoder"},
         "blemish": generator | {"second_encoder"},
+        "pointing": {"backbone", "pointer"},
         "matching": generator,
         "pixel": generator,
         "discriminator": {"discriminator"},
     }
+
+
+@pytest.mark.parametrize("blemished", [False, True])
+def test_a_batch_of_one_kind_of_patch_has_finite_losses(blemished):
+    given = batch()
+    given.targets.masks.fill_(blemished)
+    assert all(loss.isfinite() for loss in SPEC.build(1, 1).objective()(given).values())
 
 
 def test_the_papers_form_has_only_its_losses():
