@@ -26,12 +26,13 @@ def box_rows(objects: Boxed) -> Iterator[Row]:
 
 def document(images: Iterable[tuple[str, Size, Iterable[Row]]], classes: Sequence[str]) -> dict[str, Any]:
     """images: each one's file name, size and objects."""
-    listed, rows = [], []
+    listed: list[dict[str, Any]] = []
+    rows: list[Row] = []
     for number, (name, (width, height), objects) in enumerate(images, start=1):
         listed.append({"id": number, "file_name": name, "width": width, "height": height})
-        rows += [row | {"image_id": number} for row in objects]
+        rows += [row | {"image_id": number, "id": place} for place, row in enumerate(objects, start=len(rows) + 1)]
     return {
         "images": listed,
         "categories": [{"id": number, "name": name} for number, name in enumerate(classes, start=1)],
-        "annotations": [row | {"id": number} for number, row in enumerate(rows, start=1)],
+        "annotations": rows,
     }
