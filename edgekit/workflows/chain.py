@@ -57,6 +57,7 @@ MARGIN = 1.5  # On those two, once they are measured.
 
 DEMO_BOARDS = {"train": 300, "val": 40, "test": 60}
 DEMO_MINUTES = 4
+DEMO_SPEEDUP = 1.15  # On some CPUs, so small a student cannot be pruned much further.
 
 
 class Choices(Record):
@@ -139,7 +140,8 @@ def demo(*, out: PathLike = "runs/demo", **options: Any) -> dict[str, Any]:
     boards = Path(out) / ".boards"
     if not (boards / "data.yaml").exists():
         write_boards(boards, DEMO_BOARDS)
-    return run(boards, out=out, student="ghost-pico", speedup=1.3, **settings.model_dump())
+    speedup = settings.saved_in(Path(out)).get("speedup", DEMO_SPEEDUP)
+    return run(boards, out=out, student="ghost-pico", speedup=speedup, **settings.model_dump())
 
 
 def _products_of(stages: Sequence[str]) -> list[str]:
