@@ -12,13 +12,15 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter
 
 from edgekit.core.errors import reading
 from edgekit.core.files import read_text
-from edgekit.core.images import is_image
-from edgekit.data.builder import Builder, Label
+from edgekit.core.images import image_size, is_image
+from edgekit.core.limits import MOST_PIXELS
+from edgekit.data.builder import UNKNOWN_SIZE, Builder, Label
 from edgekit.data.dataset import Dataset
 from edgekit.data.shapes import box_label, ellipse, polygon_label
 from edgekit.data.tree import Tree, parts_of
 
 UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}-")  # What Label Studio puts before an uploaded file's name.
+GEOMETRY = {"x", "points", "rle"}
 
 
 class _Region(BaseModel):
@@ -62,14 +64,18 @@ def read(files: list[Path], tree: Tree) -> Dataset:
             if len(done) > 1:
                 builder.warn("of a task's several annotations, the ground truth or else the latest was used", file)
             regions = max(done[::-1], key=lambda each: (each.ground_truth, each.updated_at)).result
-            drawn = [region for region in regions if region.original_width]
-            size = next(((r.original_width or 0, r.original_height or 0) for r in drawn), (0, 0))
             with reading(f"{file}, task {number}"):
-                name, labels = _image_name(task), [_label(value, size) for value in _values(drawn)]
-            if None in labels:
-                builder.warn("points and lines were left out", file)
+                name = _image_name(task)
             plain = UPLOAD_PREFIX.sub("", Path(*parts_of(name)).name)
             image = tree.find_image(name, file, split) or tree.image(plain, file, split)
+            drawn = [region for region in regions if region.original_width or region.value.keys() & GEOMETRY]
+            # Shapes that a program imported often lack the size.
+            sizes = ((r.original_width, r.original_height) for r in drawn if r.original_width and r.original_height)
+            size = next(sizes, None) or (image_size(image) if image.exists() else UNKNOWN_SIZE)
+            with reading(f"{file}, task {number}"):
+                labels = [_label(value, size) for value in _values(drawn)]
+            if None in labels:
+                builder.warn("points and lines were left out", file)
             builder.add(split, image, list(filter(None, labels)), file, stated_size=size)
     return builder.build()
 
@@ -121,7 +127,7 @@ def _painted_box(packed: list[int], size: tuple[int, int]) -> list[int]:
     def take(count: int) -> int:
         return int(bits.read(count), 2)
 
-    if take(32) != size[0] * size[1] * 4:
+    if take(32) != size[0] * size[1] * 4 or size[0] * size[1] > MOST_PIXELS:
         raise ValueError("a brush mask is not the size of its image")
     word, run_bits = take(5) + 1, [take(4) + 1 for _ in range(4)]
     painted, filled = np.zeros(size[0] * size[1] * 4, bool), 0

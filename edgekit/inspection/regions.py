@@ -1,6 +1,7 @@
 """Regions in which findings do not count, such as serial numbers and panel rails."""
 
 import math
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def within(points: np.ndarray, boxes: np.ndarray) -> np.ndarray:
 
 def _box(region: Region, place: str) -> list[float]:
     with reading(place):
-        box = [float(edge) for edge in (region.replace(",", " ").split() if isinstance(region, str) else region)]
+        box = [float(edge) for edge in (re.findall(r"[^\s,;]+", region) if isinstance(region, str) else region)]
         if len(box) != 4 or not all(map(math.isfinite, box)) or box[0] >= box[2] or box[1] >= box[3]:
             raise ValueError("expected x1,y1,x2,y2 in pixels, from the top left corner to the bottom right")
     return box

@@ -26,7 +26,9 @@ def test_a_cell_scores_the_window_around_it():
     window = model.eval().shrunk(pixels[1:, top : top + WINDOW, left : left + WINDOW])
     distances = model(pixels).exp()
     assert distances.shape == (2, 1, 4, 4) and distances.std() > 0.01 * distances.mean()
-    assert distances[1, 0, 1, 2].item() == pytest.approx(model.redraw(model.backbone(window)).distances.item(), rel=1e-4)
+    assert distances[1, 0, 1, 2].item() == pytest.approx(
+        model.redraw(model.backbone(window)).distances.item(), rel=1e-4
+    )
 
 
 def test_each_side_of_the_contest_trains_only_itself():

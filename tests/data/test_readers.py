@@ -302,6 +302,11 @@ def test_label_studio_takes_one_annotation_a_task_and_no_unlabelled_task(tmp_pat
         open_dataset(tmp_path)
 
 
+def test_a_label_studio_shape_without_a_size_takes_its_images(tmp_path):
+    label_studio(tmp_path, [{"result": [region() | {"original_width": None}]}])
+    assert open_dataset(tmp_path).samples[0].boxes.tolist() == [BOX]
+
+
 def test_labels_in_a_second_format_are_reported(tmp_path):
     coco(tmp_path)
     write(tmp_path / "annotations.xml", "<annotations/>")
