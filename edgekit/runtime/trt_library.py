@@ -10,10 +10,6 @@ from edgekit.core.errors import EdgekitError
 PACKAGES = ("tensorrt", "tensorrt_rtx")
 
 
-def tensorrt_installed() -> bool:
-    return any(map(find_spec, PACKAGES))
-
-
 def import_tensorrt(preferred: str = "") -> ModuleType:
     """Import TensorRT or TensorRT-RTX; `preferred` if both are installed."""
     package = next(filter(find_spec, sorted(PACKAGES, key=lambda name: name != preferred)), None)
