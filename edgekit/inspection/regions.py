@@ -17,9 +17,13 @@ def as_boxes(regions: Iterable[Region]) -> np.ndarray:
     return np.reshape([_box(region, f"ignore region {region!r}") for region in regions], (-1, 4))
 
 
+def ignore_file(golden: Path) -> Path:
+    return golden.with_suffix(".ignore")
+
+
 def regions_beside(golden: Path) -> np.ndarray:
     """Return the regions in `NAME.ignore`, if the golden board `NAME.png` has such a file."""
-    file = golden.with_suffix(".ignore")
+    file = ignore_file(golden)
     return np.reshape([_box(line, place) for place, line in numbered_lines(file)] if file.exists() else [], (-1, 4))
 
 

@@ -13,7 +13,7 @@ from edgekit.core.folders import unfinished
 from edgekit.core.images import images_in
 from edgekit.data.golden import GoldenBoards
 from edgekit.inspection.inspector import Inspector
-from edgekit.inspection.regions import Region
+from edgekit.inspection.regions import Region, ignore_file
 from edgekit.loading import load
 from edgekit.report.records import Records
 from edgekit.runtime.predictor import Predictor
@@ -78,7 +78,7 @@ def _still_holds(row: dict[str, Any], goldens: object) -> bool:
         if isinstance(goldens, GoldenBoards):
             golden = goldens.match(image)
             files += [golden, golden.parent]  # The folder changes when an ignore file is removed.
-            files += filter(Path.exists, [golden.with_suffix(".ignore")])
+            files += filter(Path.exists, [ignore_file(golden)])
         return all(file.stat().st_ctime < read_at for file in files)
     except (OSError, EdgekitError):
         return False
