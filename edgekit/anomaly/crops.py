@@ -10,7 +10,7 @@ from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.runtime.align import stacked
 from edgekit.synth.blemishes import blemished
-from edgekit.train.camera import jostled
+from edgekit.train.camera import jostled, relit
 from edgekit.train.crops import Canvas, Crops
 from edgekit.train.cutting import Focus, Framing, Labelled, cut
 from edgekit.train.images import ImageCache
@@ -46,4 +46,4 @@ class BlemishedCrops(Crops):
         if good.shape[2] > channels:
             pixels = stacked(pixels, jostled(rng, np.ascontiguousarray(good[..., channels:])))
         whole, label = torch.tensor([[0.0, 0, self.side, self.side]]), torch.zeros(1, dtype=torch.int64)
-        return Labelled(torch.from_numpy(pixels), whole, label, torch.from_numpy(mask[None]))
+        return Labelled(torch.from_numpy(relit(rng, pixels)), whole, label, torch.from_numpy(mask[None]))

@@ -1,4 +1,4 @@
-"""What alignment leaves between a picture and its golden board.
+"""Photometric augmentation: changes of light and focus, and what alignment leaves between a pair of pictures.
 
 Training pairs can be far cleaner than a line's. A model that met only those would call every difference a defect.
 """
@@ -13,6 +13,21 @@ from edgekit.core.images import is_thresholded
 SLIP = 0.5  # Pixels, for each of the two.
 LIGHT = 0.05
 NOISE = 4.5  # The largest standard deviation, in grey levels.
+GAIN, CONTRAST = 0.8, 0.4  # The largest changes, as natural logarithms. `inspect` accepts the middle of this range.
+OFFSET = 0.15  # As a share of the crop's brightness.
+BRIGHTEST = 230  # A gain stops short of lifting a crop's mean above this, which would wash out its defects.
+BLUR_SHARE, BLUR = 0.15, 1.5  # The share of photographs that are blurred, and the largest sigma in pixels.
+
+
+def relit(rng: np.random.Generator, crop: np.ndarray) -> np.ndarray:
+    """Return a (side, side, C) crop with another exposure and contrast, and sometimes slightly out of focus."""
+    if rng.random() < BLUR_SHARE and not is_thresholded(crop):
+        across, down = rng.uniform(0.3, BLUR, 2)
+        crop = np.atleast_3d(cv2.GaussianBlur(np.ascontiguousarray(crop), (0, 0), across, sigmaY=down))
+    mean = max(1.0, crop[::4, ::4].mean())
+    gain, contrast, offset = rng.triangular(-1, 0, 1, size=3) * (GAIN, CONTRAST, OFFSET)
+    levels = (np.arange(256) - mean) * np.exp(contrast) + mean * (1 + offset)
+    return (levels * min(np.exp(gain), max(1, BRIGHTEST / mean))).clip(0, 255).astype(np.uint8).take(crop)
 
 
 def roughened(rng: np.random.Generator, pair: np.ndarray) -> np.ndarray:

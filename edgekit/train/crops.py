@@ -14,7 +14,7 @@ from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
 from edgekit.nn.detector import Detector
-from edgekit.train.camera import roughened
+from edgekit.train.camera import relit, roughened
 from edgekit.train.cutting import Focus, Framing, Labelled, cut, sheet
 from edgekit.train.images import ImageCache
 from edgekit.train.views import Batch, allowed_views
@@ -133,9 +133,8 @@ class Crops:
 
     def _cut(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
         crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side, framing)
-        if self.images.framer.aligns:
-            return crop._replace(pixels=torch.from_numpy(roughened(rng, crop.pixels.numpy())))
-        return crop
+        pixels = roughened(rng, crop.pixels.numpy()) if self.images.framer.aligns else crop.pixels.numpy()
+        return crop._replace(pixels=torch.from_numpy(relit(rng, pixels)))
 
     def _focuses(self, rng: np.random.Generator, alarms: np.ndarray) -> Iterator[Focus]:
         """Choose what each crop is to hold. Classes are drawn equally often, false alarms by their score."""

@@ -1,4 +1,4 @@
-"""Cutting one zoomed and relit crop out of an image, labels and all, and laying crops in sheets."""
+"""Cutting one zoomed crop out of an image, labels and all, and laying crops in sheets."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,7 +18,6 @@ from edgekit.train.views import View
 SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
 ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
 STRETCH = 0.1
-LIGHT = 0.15
 VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 
 Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
@@ -49,8 +48,6 @@ def cut(
     window = np.rint(side / zoom)
     sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), side / window
     pixels = _resized(image, corner, window, side)
-    gain, offset = rng.triangular(-1, 0, 1, size=2) * LIGHT
-    pixels = (np.arange(256) * (1 + gain) + 128 * offset).clip(0, 255).astype(np.uint8).take(pixels)
 
     origin = np.tile(corner + framing.shift, 2)
     whole = (sample.boxes - origin) * np.tile(zoom, 2)
