@@ -4,7 +4,7 @@ import base64
 import io
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,10 +13,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.files import PathLike, as_paths, open_bytes
+from edgekit.core.files import PathLike, open_bytes
 from edgekit.core.limits import MOST_PIXELS
 
-IMAGE_SUFFIXES = frozenset({".bmp", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"})
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")  # Pillow hands some others to outside programs.
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
@@ -34,26 +33,12 @@ def as_size(size: SizeLike) -> Size:
     return int(sides[1]), int(sides[2] or sides[1])
 
 
-def is_image(path: Path) -> bool:
-    # Dot files include the "._name.jpg" stubs that macOS leaves on shared drives.
-    return path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-
-
-def images_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if is_image(path) and not path.is_dir())
-
-
-def find_images(places: PathLike | Sequence[PathLike]) -> list[Path]:
-    """Return the files named, in order, with each folder replaced by its images."""
-    found = []
-    for place in as_paths(places):
-        if not place.exists():
-            raise EdgekitError(f"{place}: no such image or folder")
-        images = images_in(place) if place.is_dir() else [place]
-        if not images:
-            raise EdgekitError(f"{place} holds no images ({' '.join(sorted(IMAGE_SUFFIXES))})")
-        found += images
-    return found
+def has_image_header(path: Path) -> bool:
+    try:
+        with _opened(path):
+            return True
+    except EdgekitError:
+        return False
 
 
 def encode_image(image: Image.Image, format: str = "png", **options: Any) -> bytes:

@@ -14,6 +14,7 @@ from edgekit.core.boxes import clip, sides
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import image_size
 from edgekit.core.limits import MOST_BOXES, MOST_CLASSES
+from edgekit.core.listing import some_of
 from edgekit.core.masks import Outline
 from edgekit.data.dataset import Dataset, Sample
 
@@ -147,8 +148,3 @@ def _class_name(name: str, source: Path) -> str:
     if not plain or "Cc" in map(unicodedata.category, plain):
         raise EdgekitError(f"{source}: the class name {name!r} is empty or holds a control character")
     return plain
-
-
-def some_of(paths: Sequence[Path]) -> str:
-    first, *others = dict.fromkeys(paths)
-    return f"{first} and {len(others)} more" if others else str(first)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
-from edgekit.data.builder import some_of
+from edgekit.core.listing import some_of
 from edgekit.data.dataset import Dataset, Sample, box_counts
 from edgekit.data.looks import alike, looks_of
 

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import images_in
+from edgekit.core.listing import files_in, is_image
 from edgekit.data.dataset import Dataset, Sample
 
 
@@ -17,7 +17,7 @@ class GoldenBoards:
         if not place.exists():
             raise EdgekitError(f"{place}: no such golden image or folder")
         self.place = place
-        self._by_stem = {path.stem: path for path in images_in(place)} if place.is_dir() else None
+        self._by_stem = {path.stem: path for path in filter(is_image, files_in(place))} if place.is_dir() else None
 
     def holds(self, image: Path) -> bool:
         """Whether an image is itself a golden board, as when both kinds share a folder."""

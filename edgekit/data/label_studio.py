@@ -12,8 +12,9 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter
 
 from edgekit.core.errors import reading
 from edgekit.core.files import read_text
-from edgekit.core.images import image_size, is_image
+from edgekit.core.images import image_size
 from edgekit.core.limits import MOST_PIXELS
+from edgekit.core.listing import is_image
 from edgekit.data.builder import UNKNOWN_SIZE, Builder, Label
 from edgekit.data.dataset import Dataset
 from edgekit.data.shapes import box_label, ellipse, polygon_label

@@ -1,6 +1,5 @@
 """Finding a dataset's files, whose recorded paths are often those of another machine."""
 
-import os
 import re
 import unicodedata
 from collections import defaultdict
@@ -9,10 +8,8 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import IMAGE_SUFFIXES, is_image
+from edgekit.core.listing import IMAGE_SUFFIXES, files_in, is_image
 from edgekit.data.dataset import SPLIT_NAMES
-
-DEEPEST = 4
 
 
 def parts_of(recorded: str) -> tuple[str, ...]:
@@ -34,13 +31,7 @@ class Tree:
 
     @cached_property
     def files(self) -> list[Path]:
-        found = []
-        for parent, folders, names in os.walk(self.root, followlinks=True):
-            folder = Path(parent)
-            too_deep = len(folder.parts) - len(self.root.parts) >= DEEPEST
-            folders[:] = [] if too_deep else [name for name in folders if not name.startswith((".", "__"))]
-            found += [folder / name for name in names if not name.startswith(".")]
-        return sorted(found)
+        return files_in(self.root)
 
     @cached_property
     def images(self) -> list[Path]:

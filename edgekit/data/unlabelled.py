@@ -7,7 +7,7 @@ from itertools import chain, zip_longest
 from pathlib import Path
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import find_images
+from edgekit.core.listing import find_images
 from edgekit.data.dataset import Dataset, Sample
 from edgekit.data.golden import GoldenBoards, golden_folder
 from edgekit.data.tree import Tree

@@ -7,7 +7,7 @@ import yaml
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text
-from edgekit.core.images import is_image
+from edgekit.core.listing import files_in, is_image
 from edgekit.data.builder import Builder, Label
 from edgekit.data.dataset import SPLIT_NAMES, Dataset
 from edgekit.data.lines import numbered_lines
@@ -93,7 +93,7 @@ def _locate(recorded: str, config: Path, base: str = "") -> Path:
 
 def _images_at(place: Path) -> list[Path]:
     if place.is_dir():
-        return sorted(filter(is_image, place.rglob("*")))
+        return list(filter(is_image, files_in(place)))
     return [_locate(line, place) for _, line in numbered_lines(place)]
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import find_images, packed, to_pixels, unpacked
+from edgekit.core.images import packed, to_pixels, unpacked
+from edgekit.core.listing import find_images, some_of
 from edgekit.data import Dataset, Sample
-from edgekit.data.builder import some_of
 from edgekit.data.looks import boards_of, looks_of
 from edgekit.data.tree import Tree
 from edgekit.inspection.blank import fault_of

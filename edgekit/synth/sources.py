@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import find_images
+from edgekit.core.listing import find_images
 from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.formats import NoLabels
 from edgekit.data.golden import golden_folder, with_golden

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from edgekit.core.errors import EdgekitError, unknown
 from edgekit.core.files import PathLike, refuse_existing, write_atomically
-from edgekit.core.images import find_images
+from edgekit.core.listing import find_images
 from edgekit.core.manifest import Precision
 from edgekit.export.convert import convert
 from edgekit.export.engine import EngineOptions, make_engine

@@ -10,7 +10,7 @@ from typing import Any
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, read_bytes, sha256
 from edgekit.core.folders import unfinished
-from edgekit.core.images import images_in
+from edgekit.core.listing import images_in
 from edgekit.data.golden import GoldenBoards
 from edgekit.inspection.inspector import Inspector
 from edgekit.inspection.regions import Region, ignore_file

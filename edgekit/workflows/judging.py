@@ -8,7 +8,7 @@ from typing import Any
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, as_paths, refuse_existing, write_atomically
-from edgekit.core.images import find_images
+from edgekit.core.listing import find_images
 from edgekit.core.manifest import Manifest
 from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.dataset import SPLIT_NAMES

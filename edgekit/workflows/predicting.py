@@ -10,8 +10,8 @@ from PIL import Image
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, read_bytes, refuse_existing, write_atomically
-from edgekit.core.images import encode_image, find_images, to_pixels
-from edgekit.data.builder import some_of
+from edgekit.core.images import encode_image, to_pixels
+from edgekit.core.listing import find_images, some_of
 from edgekit.data.golden import GoldenBoards
 from edgekit.loading import load_for_many
 from edgekit.report.pictures import annotated

@@ -4,7 +4,8 @@ import pytest
 from PIL import Image
 
 from edgekit import EdgekitError
-from edgekit.core.images import as_size, find_images, image_size, pad, read_image, to_pixels
+from edgekit.core.images import as_size, image_size, pad, read_image, to_pixels
+from edgekit.core.listing import find_images
 
 GREY = np.random.default_rng(0).integers(0, 256, (6, 10), np.uint8)
 
