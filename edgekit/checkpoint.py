@@ -19,7 +19,7 @@ from edgekit.compress.widths import set_widths
 from edgekit.core.errors import EdgekitError, reading, unknown
 from edgekit.core.files import PathLike, read_bytes, read_text, sha256, write_atomically
 from edgekit.core.images import Size
-from edgekit.core.limits import MOST_PARAMETERS, MOST_TENSORS
+from edgekit.core.limits import MAX_PARAMETERS, MAX_TENSORS
 from edgekit.core.manifest import Architecture, Manifest, Preprocessing
 from edgekit.nn.detector import Decoded, Detector, count_parameters
 from edgekit.nn.runner import TorchRunner
@@ -140,8 +140,8 @@ def _bounded() -> Iterator[None]:
     def count(_: object, __: str, parameter: torch.Tensor) -> None:
         if threading.get_ident() == thread:
             sizes.append(parameter.numel())
-            if len(sizes) > MOST_TENSORS or sum(sizes) > MOST_PARAMETERS:
-                raise ValueError(f"it asks for more than {MOST_PARAMETERS:,} parameters or {MOST_TENSORS:,} tensors")
+            if len(sizes) > MAX_TENSORS or sum(sizes) > MAX_PARAMETERS:
+                raise ValueError(f"it asks for more than {MAX_PARAMETERS:,} parameters or {MAX_TENSORS:,} tensors")
 
     with torch.nn.modules.module.register_module_parameter_registration_hook(count):
         yield

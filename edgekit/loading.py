@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from edgekit.runtime.openvino import OpenVinoRunner
     from edgekit.runtime.ort import OrtRunner
 
-MOST_WORKERS = 4  # Each holds an image and its activations.
+MAX_WORKERS = 4  # Each holds an image and its activations.
 
 # What each runtime opens. The first for a kind is its default.
 KINDS = {
@@ -79,11 +79,11 @@ def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
 
 
 def load_for_many(
-    model: PathLike, images: int = MOST_WORKERS, *, threads: int | None = None, runtime: str | None = None
+    model: PathLike, images: int = MAX_WORKERS, *, threads: int | None = None, runtime: str | None = None
 ) -> Predictor:
     """Open a model for throughput. ONNX Runtime gets through more with an image on each core than with all on one."""
     cores = (os.cpu_count() or 1) if threads is None else threads
-    workers = min(MOST_WORKERS, images, cores)
+    workers = min(MAX_WORKERS, images, cores)
     if workers < 2 or runtime_for(Path(model), runtime) != "onnxruntime":
         return load(model, threads=threads, runtime=runtime)
     predictor = load(model, threads=cores - workers + 1)  # That counts one caller among its threads.

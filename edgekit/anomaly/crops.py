@@ -37,7 +37,7 @@ class BlemishedCrops(Crops):
 
     def _cut(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
         sample, alarm = focus
-        channels, (less_x, less_y) = self.images.framer.channels, rng.integers(PADDING // 2, size=2)
+        channels, (less_x, less_y) = self.images.preprocessor.channels, rng.integers(PADDING // 2, size=2)
         image = self.images[sample][: sample.size[1] - less_y, : sample.size[0] - less_x]
         padded = replace(sample, size=(sample.size[0] + PADDING, sample.size[1] + PADDING))
         good = cut(rng, image, (padded, alarm), self.side, 0, STEADY).pixels.numpy()

@@ -14,8 +14,8 @@ from edgekit.export.graph import concrete_shape, manifest_of, only_input, precis
 from edgekit.export.size import count_gflops, count_params
 from edgekit.loading import load, onnx_runner, runtime_for
 from edgekit.runtime.engine_file import read_engine
-from edgekit.runtime.frames import Framer
 from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.runner import Runner
 from edgekit.runtime.tiles import batch_of
 from edgekit.runtime.trt import TensorRtRunner
@@ -58,7 +58,7 @@ class Subject(ABC):
         wanted, predictor = self.manifest.preprocessing, Predictor(self.runner, self.manifest)
         frame = tiled(to_pixels(image, wanted.channels), size)
         # The sizes asked for are the network's, and the image stands in for any golden board.
-        predictor.framer = Framer(wanted.channels, 1, wanted.aligns, [frame] if wanted.references else [])
+        predictor.preprocessor = Preprocessor(wanted.channels, 1, wanted.aligns, [frame] if wanted.references else [])
         golden = frame if wanted.golden else None
 
         def call() -> tuple[float, float, float]:

@@ -8,7 +8,7 @@ import numpy as np
 from edgekit.bench.power import Meter, Reading
 from edgekit.bench.results import Latency, Window
 from edgekit.bench.subjects import Timed
-from edgekit.core.console import progress
+from edgekit.core.console import progress_bar
 
 TURN_SECONDS = 0.05
 FEWEST_ROUNDS = 5
@@ -20,7 +20,7 @@ def interleaved(calls: Sequence[Timed], seconds: float) -> list[Latency]:
     """Time each call for about `seconds`, in short turns, so that all of them meet the same disturbances."""
     samples: list[list[tuple[float, float, float]]] = [[] for _ in calls]
     rounds, started, budget = 0, time.perf_counter(), seconds * len(calls)
-    with progress("timing") as show:
+    with progress_bar("timing") as show:
         while (spent := time.perf_counter() - started) < budget or rounds < FEWEST_ROUNDS:
             show(min(1.0, spent / budget), "")
             for call, kept in zip(calls, samples, strict=True):
@@ -38,7 +38,7 @@ def sustained(call: Timed, seconds: float, meter: Meter | None) -> list[Window]:
     if meter:
         meter.read()  # Drops what it gathered before this call began.
     started = time.perf_counter()
-    with progress("sustained load") as show:
+    with progress_bar("sustained load") as show:
         for done in range(count):
             show(done / count, "")
             totals = np.sum(_repeat(call, seconds / count), axis=1) * 1000

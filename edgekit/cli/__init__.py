@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from edgekit.cli import deploying, generating, inspecting, training
+from edgekit.cli import deployment, inference, synth, training
 from edgekit.core.errors import EdgekitError
 
 app = typer.Typer(
@@ -13,8 +13,8 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (*training.COMMANDS, *generating.COMMANDS, *deploying.COMMANDS, *inspecting.COMMANDS):
-    app.command("eval" if command is deploying.evaluate else None)(command)
+for command in (*training.COMMANDS, *synth.COMMANDS, *deployment.COMMANDS, *inference.COMMANDS):
+    app.command("eval" if command is inference.evaluate else None)(command)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.limits import MOST_FILE_BYTES, MOST_TEXT_BYTES
+from edgekit.core.limits import MAX_FILE_BYTES, MAX_TEXT_BYTES
 
 PathLike = str | os.PathLike[str]
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -20,7 +20,7 @@ def as_paths(given: PathLike | Sequence[PathLike]) -> list[Path]:
 
 def read_text(path: Path) -> str:
     with reading(path):
-        return _within(path, MOST_TEXT_BYTES).read_text(encoding="utf-8-sig")
+        return _within(path, MAX_TEXT_BYTES).read_text(encoding="utf-8-sig")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -28,7 +28,7 @@ def read_bytes(path: Path) -> bytes:
         return file.read()
 
 
-def open_bytes(path: Path, most: int = MOST_FILE_BYTES) -> BinaryIO:
+def open_bytes(path: Path, most: int = MAX_FILE_BYTES) -> BinaryIO:
     with reading(path):
         return _within(path, most).open("rb")
 

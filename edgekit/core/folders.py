@@ -28,7 +28,7 @@ def saved_job(folder: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def claim(
+def output_folder(
     folder: Path,
     job: dict[str, Any],
     products: Sequence[str],

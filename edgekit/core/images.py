@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import PathLike, open_bytes
-from edgekit.core.limits import MOST_PIXELS
+from edgekit.core.limits import MAX_PIXELS
 
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")  # Pillow hands some others to outside programs.
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
@@ -160,8 +160,8 @@ def _to_bytes(pixels: np.ndarray) -> np.ndarray:
 def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
     if pixels.shape[1::-1] == size:
         return pixels
-    if size[0] * size[1] > MOST_PIXELS:
-        raise EdgekitError(f"at this scale an image would have more than {MOST_PIXELS:,} pixels")
+    if size[0] * size[1] > MAX_PIXELS:
+        raise EdgekitError(f"at this scale an image would have more than {MAX_PIXELS:,} pixels")
     blend = Image.Resampling.BOX if size[0] < pixels.shape[1] else Image.Resampling.BILINEAR
     resized = as_picture(pixels).resize(size, Image.Resampling.NEAREST if is_thresholded(pixels) else blend)
     return np.atleast_3d(np.asarray(resized))

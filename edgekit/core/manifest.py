@@ -6,17 +6,17 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.limits import MOST_CLASSES, MOST_PIXELS
+from edgekit.core.limits import MAX_CLASSES, MAX_PIXELS
 
 FORMAT = 1
 ONNX_KEY = "edgekit"
-BY_IMAGE, BY_LOOKS = "image", "auto"
+BY_IMAGE, BY_SIMILARITY = "image", "auto"
 
 Precision = Literal["fp32", "fp16", "int8"]
 Shift = tuple[float, float]  # Pixels to the right and down.
 Share = Annotated[float, Field(ge=0, le=1)]
 Factor = Annotated[int, Field(ge=1, le=1024)]
-Side = Annotated[int, Field(ge=1, le=MOST_PIXELS)]
+Side = Annotated[int, Field(ge=1, le=MAX_PIXELS)]
 NO_SHIFT = (0.0, 0.0)
 R = TypeVar("R", bound="Record")
 V = TypeVar("V", bound="Versioned")
@@ -91,7 +91,7 @@ class Step(Record):
 
 class Manifest(Versioned):
     architecture: Architecture
-    classes: tuple[str, ...] = Field(min_length=1, max_length=MOST_CLASSES)
+    classes: tuple[str, ...] = Field(min_length=1, max_length=MAX_CLASSES)
     preprocessing: Preprocessing
     symmetry: Symmetry = Symmetry()
     label_shift: Shift = NO_SHIFT  # Of the training labels from their objects. The model adds it to its boxes.
@@ -99,6 +99,7 @@ class Manifest(Versioned):
     thresholds: dict[str, Share] = {}
     anomaly: bool = False  # Whether its boxes are the cells of a heat map, to be joined and not suppressed.
     escape_bound: Share | None = None  # What those thresholds promise.
+    not_learned: str | None = None  # Why the model is taken not to have learned. It then gives no PASS.
     group: str = BY_IMAGE  # What was kept together when validation images were held out.
     params: int = 0
     weights_sha256: str = ""

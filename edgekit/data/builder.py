@@ -13,7 +13,7 @@ import numpy as np
 from edgekit.core.boxes import clip, sides
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import image_size
-from edgekit.core.limits import MOST_BOXES, MOST_CLASSES
+from edgekit.core.limits import MAX_BOXES, MAX_CLASSES
 from edgekit.core.listing import some_of
 from edgekit.core.masks import Outline
 from edgekit.data.dataset import Dataset, Sample
@@ -59,8 +59,8 @@ class Builder:
         """
         if (earlier := self._sources.get((split, image))) is not None:
             raise EdgekitError(f"{image} is listed in {earlier} and again in {source}; name one file to use")
-        if len(labels) > MOST_BOXES:
-            raise EdgekitError(f"{source}: {image.name} has {len(labels):,} boxes, and the limit is {MOST_BOXES:,}")
+        if len(labels) > MAX_BOXES:
+            raise EdgekitError(f"{source}: {image.name} has {len(labels):,} boxes, and the limit is {MAX_BOXES:,}")
         self._sources[split, image] = source
         stated_size = stated_size if stated_size and all(stated_size) else None
         width, height = image_size(image) if os.path.lexists(image) else stated_size or UNKNOWN_SIZE
@@ -122,8 +122,8 @@ class Builder:
         if len(set(listed)) < len(listed):
             raise EdgekitError(f"{self.root}: two classes share a name: {', '.join(listed)}")
         classes = listed or sorted({label.name for *_, labels in self._entries for label in labels})
-        if len(classes) > MOST_CLASSES:
-            raise EdgekitError(f"{self.root} has {len(classes):,} classes, and the limit is {MOST_CLASSES:,}")
+        if len(classes) > MAX_CLASSES:
+            raise EdgekitError(f"{self.root} has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}")
         number_of = {name: number for number, name in enumerate(classes)}
         for _, image, _, labels in self._entries:
             if strangers := {label.name for label in labels if label.name not in number_of}:

@@ -5,7 +5,7 @@ from itertools import combinations
 
 from edgekit.core.listing import some_of
 from edgekit.data.dataset import Dataset, Sample, box_counts
-from edgekit.data.looks import alike, looks_of
+from edgekit.data.similarity import alike, signatures_of
 
 RARE = 10  # Training boxes.
 
@@ -25,18 +25,18 @@ def warnings_for(dataset: Dataset) -> list[str]:
             warnings.append(f"rare classes, with fewer than {RARE} training boxes: {', '.join(rare)}")
     if not dataset.has_images:
         return [f"{dataset.root} holds no images, so only the labels were checked", *warnings]
-    looks_of(dataset.samples)
+    signatures_of(dataset.samples)
     for (first, ours), (second, theirs) in combinations(dataset.splits.items(), 2):
         warnings += _leaks(first, ours, second, theirs)
     return warnings
 
 
 def _leaks(first: str, ours: Sequence[Sample], second: str, theirs: Sequence[Sample]) -> Iterator[str]:
-    originals = {look.digest: sample for sample, look in zip(ours, looks_of(ours), strict=True)}
+    originals = {signature.digest: sample for sample, signature in zip(ours, signatures_of(ours), strict=True)}
     copies, twins = {}, {}
-    for sample, look, same in zip(theirs, looks_of(theirs), alike(theirs, ours), strict=True):
-        if look.digest in originals:
-            copies[sample.image] = originals[look.digest].image
+    for sample, signature, same in zip(theirs, signatures_of(theirs), alike(theirs, ours), strict=True):
+        if signature.digest in originals:
+            copies[sample.image] = originals[signature.digest].image
         elif same.any():
             twins[sample.image] = ours[int(same.argmax())].image
     for kind, pairs in (("duplicate images", copies), ("near-identical boards", twins)):

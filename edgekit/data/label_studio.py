@@ -13,7 +13,7 @@ from pydantic import BaseModel, PositiveInt, TypeAdapter
 from edgekit.core.errors import reading
 from edgekit.core.files import read_text
 from edgekit.core.images import image_size
-from edgekit.core.limits import MOST_PIXELS
+from edgekit.core.limits import MAX_PIXELS
 from edgekit.core.listing import is_image
 from edgekit.data.builder import UNKNOWN_SIZE, Builder, Label
 from edgekit.data.dataset import Dataset
@@ -128,7 +128,7 @@ def _painted_box(packed: list[int], size: tuple[int, int]) -> list[int]:
     def take(count: int) -> int:
         return int(bits.read(count), 2)
 
-    if take(32) != size[0] * size[1] * 4 or size[0] * size[1] > MOST_PIXELS:
+    if take(32) != size[0] * size[1] * 4 or size[0] * size[1] > MAX_PIXELS:
         raise ValueError("a brush mask is not the size of its image")
     word, run_bits = take(5) + 1, [take(4) + 1 for _ in range(4)]
     painted, filled = np.zeros(size[0] * size[1] * 4, bool), 0

@@ -1,4 +1,4 @@
-"""An exported file with thresholds in its manifest."""
+"""Changing the manifest of an exported file."""
 
 from pathlib import Path
 from typing import Any
@@ -7,14 +7,14 @@ from edgekit.export.graph import manifest_of, read_onnx, set_manifest
 from edgekit.runtime.engine_file import Engine, is_engine, read_engine
 
 
-def with_claim(path: Path, claim: dict[str, Any]) -> bytes:
-    fields = {key: claim[key] for key in ("thresholds", "escape_bound")}
+def with_manifest(path: Path, **fields: Any) -> bytes:
+    """Return an ONNX file or an engine with some fields of its manifest replaced."""
     if is_engine(path):
         header, plan = read_engine(path)
         manifest = header.own_manifest(path).changed(**fields)
         return Engine(header.model_copy(update={"manifest": manifest}), plan).to_bytes()
     model = read_onnx(path)
     own = manifest_of(model, path)
-    assert own is not None, "only a model that could be run has a claim"
+    assert own is not None, "only a model that could be run gets new fields"
     set_manifest(model, own.changed(**fields))
     return model.SerializeToString()

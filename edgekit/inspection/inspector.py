@@ -14,8 +14,8 @@ from edgekit.core.images import ImageLike, Size, name_of
 from edgekit.data.golden import GoldenBoards
 from edgekit.inspection.blank import fault_of
 from edgekit.inspection.regions import Region, as_boxes, regions_beside, within
-from edgekit.runtime.frames import Frame, Framer
 from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.preprocess import Frame, Preprocessor
 
 SURE = 0.5  # A finding with a lower score is doubtful.
 
@@ -67,7 +67,7 @@ class Inspector:
         )
         self.golden = golden if golden is None or isinstance(golden, np.ndarray) else GoldenBoards(Path(golden))
         self._trusts_scale, self._regions = scale is not None, as_boxes(ignore)
-        self._framer = Framer(model.framer.channels, model.framer.scale, aligns=True)
+        self._preprocessor = Preprocessor(model.preprocessor.channels, model.preprocessor.scale, aligns=True)
 
     def inspect(self, image: ImageLike) -> Inspection:
         started = time.perf_counter()
@@ -80,19 +80,22 @@ class Inspector:
         return result._replace(ms=1000 * (time.perf_counter() - started))
 
     def _judge(self, image: ImageLike) -> Inspection:
-        frame = plain = self._framer(image)
+        frame = plain = self._preprocessor(image)
         if fault := fault_of(frame.pixels):
             raise EdgekitError(f"{name_of(image)} {fault}")
         regions, golden = self._regions, self._golden_for(image)
         if golden is not None:
-            paired = self._framer.paired(frame, image, golden)
+            paired = self._preprocessor.paired(frame, image, golden)
             frame = paired if self.model.manifest.preprocessing.golden else frame._replace(placement=paired.placement)
         if isinstance(golden, Path):
             regions = np.vstack([regions, regions_beside(golden)])
-        found, heat = _look(self.model, self.model.framer.completed(frame, image), frame, regions)
+        found, heat = _look(self.model, self.model.preprocessor.completed(frame, image), frame, regions)
         if self.anomaly:
-            alike = (self.anomaly.framer.channels, self.anomaly.framer.scale) == (plain.pixels.shape[2], plain.scale)
-            seen = self.anomaly.framer.completed(plain, image) if alike else self.anomaly.read(image)
+            alike = (self.anomaly.preprocessor.channels, self.anomaly.preprocessor.scale) == (
+                plain.pixels.shape[2],
+                plain.scale,
+            )
+            seen = self.anomaly.preprocessor.completed(plain, image) if alike else self.anomaly.read(image)
             unknown, heat = _look(self.anomaly, seen, frame, regions)
             found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
         return Inspection(*self._verdict(found, frame.size), found, frame.size, heat=heat)

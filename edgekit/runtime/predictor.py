@@ -12,8 +12,8 @@ from edgekit.core.errors import EdgekitError
 from edgekit.core.images import ImageLike, Size, unpacked
 from edgekit.core.manifest import Manifest
 from edgekit.core.masks import Masks
-from edgekit.runtime.frames import OTHER_SCALE, Frame, Framer
 from edgekit.runtime.nms import suppress
+from edgekit.runtime.preprocess import OTHER_SCALE, Frame, Preprocessor
 from edgekit.runtime.runner import Limits, Runner
 from edgekit.runtime.tiles import run_in_tiles
 from edgekit.runtime.unknown import regions
@@ -36,13 +36,13 @@ class Predictor:
         self.thresholds = np.array(stored, np.float32)
         wanted = manifest.preprocessing
         references = [unpacked(each, wanted.channels) for each in wanted.references]
-        self.framer = Framer(wanted.channels, wanted.scale, wanted.aligns, references)
+        self.preprocessor = Preprocessor(wanted.channels, wanted.scale, wanted.aligns, references)
 
     def at_scale(self, scale: float) -> "Predictor":
         """From now on, take images in which things are `scale` times as large as in the training images."""
         if not SCALES[0] <= scale <= SCALES[1]:
             raise EdgekitError(f"the scale must be from {SCALES[0]} to {SCALES[1]}, got {scale}")
-        self.framer = self.framer.at_scale(scale * self.manifest.preprocessing.scale)
+        self.preprocessor = self.preprocessor.at_scale(scale * self.manifest.preprocessing.scale)
         return self
 
     def predict(
@@ -68,7 +68,7 @@ class Predictor:
             raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
         if golden is not None and not wanted.golden:
             raise EdgekitError("this model was trained without golden boards, so it cannot use one")
-        return self.framer(image, golden)
+        return self.preprocessor(image, golden)
 
     def run(self, frame: Frame) -> list[np.ndarray]:
         """Return the network's outputs, with the boxes in pixels of the image as it was given."""
@@ -94,7 +94,7 @@ class Predictor:
     def scale_doubt(self, size: Size) -> str | None:
         """Say if an image's size suggests another magnification than that of training."""
         wanted = self.manifest.preprocessing
-        sides_now = np.sort(size) / self.framer.scale
+        sides_now = np.sort(size) / self.preprocessor.scale
         to_usual, to_largest = (sides_now / np.sort(each) for each in (wanted.usual_size, wanted.largest_size))
         if to_largest.min() <= OTHER_SCALE and to_usual.max() >= 1 / OTHER_SCALE**2:
             return None

@@ -7,10 +7,10 @@ from edgekit.core.errors import EdgekitError
 from edgekit.core.images import packed, to_pixels, unpacked
 from edgekit.core.listing import find_images, some_of
 from edgekit.data import Dataset, Sample
-from edgekit.data.looks import boards_of, looks_of
+from edgekit.data.similarity import boards_of, signatures_of
 from edgekit.data.tree import Tree
 from edgekit.inspection.blank import fault_of
-from edgekit.runtime.frames import Framer, Unmatched
+from edgekit.runtime.preprocess import Preprocessor, Unmatched
 from edgekit.train.images import ImageCache
 
 FEWEST, SMALLEST_SIDE = 5, 64
@@ -26,7 +26,7 @@ class GoodBoards:
 
     def __init__(self, folder: Path, compare: bool) -> None:
         samples = _different_pictures(folder)
-        self.channels = 1 if all(look.grey for look in looks_of(samples)) else 3
+        self.channels = 1 if all(signature.grey for signature in signatures_of(samples)) else 3
         for sample in samples:
             if fault := fault_of(to_pixels(sample.image, self.channels)):
                 raise EdgekitError(f"{sample.image} {fault}, so it cannot be learned as a good board")
@@ -36,7 +36,7 @@ class GoodBoards:
             firsts = {}
         self.references = tuple(firsts.values())
         self.images = ImageCache(
-            Framer(self.channels, references=[unpacked(r, self.channels) for r in self.references])
+            Preprocessor(self.channels, references=[unpacked(r, self.channels) for r in self.references])
         )
 
         # Evenly from each board, and first from the boards that training then still has.
@@ -55,20 +55,20 @@ class GoodBoards:
 
     def _first_pictures(self, samples: Sequence[Sample]) -> dict[Sample, str]:
         firsts: dict[Sample, str] = {}
-        framer = Framer(self.channels)
+        preprocessor = Preprocessor(self.channels)
         for sample in samples:
-            if firsts and _matches(framer, sample):
+            if firsts and _matches(preprocessor, sample):
                 continue
             firsts[sample] = packed(to_pixels(sample.image, self.channels))
-            framer.add_reference(unpacked(firsts[sample], self.channels))
-            if len(firsts) > MOST_REFERENCES or not _matches(framer, sample):
+            preprocessor.add_reference(unpacked(firsts[sample], self.channels))
+            if len(firsts) > MOST_REFERENCES or not _matches(preprocessor, sample):
                 return {}
         return firsts
 
 
-def _matches(framer: Framer, sample: Sample) -> bool:
+def _matches(preprocessor: Preprocessor, sample: Sample) -> bool:
     try:
-        framer(sample.image)
+        preprocessor(sample.image)
     except Unmatched:
         return False
     return True
@@ -80,7 +80,9 @@ def _different_pictures(folder: Path) -> list[Sample]:
         if min(sample.size) < SMALLEST_SIDE:
             raise EdgekitError(f"{sample.image} is too small: its sides must be at least {SMALLEST_SIDE} pixels")
     # A copy of a training image would set too low a threshold.
-    samples = list({look.digest: sample for sample, look in zip(samples, looks_of(samples), strict=True)}.values())
+    samples = list(
+        {signature.digest: sample for sample, signature in zip(samples, signatures_of(samples), strict=True)}.values()
+    )
     if len(samples) < FEWEST:
         raise EdgekitError(
             f"{folder} holds {len(samples)} different image(s). It takes at least {FEWEST} of good boards, since "

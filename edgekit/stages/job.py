@@ -10,7 +10,7 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
-from edgekit.core.folders import JOB, claim
+from edgekit.core.folders import JOB, output_folder
 from edgekit.data import DataLike, Sample
 from edgekit.runtime.scoring import score
 from edgekit.stages.labelling import Labelling, Unlabelled
@@ -65,7 +65,9 @@ class Job:
 
         stage, crew = Stage(self.folder, data, budget), team()
         with ExitStack() as stack:
-            claimed = claim(self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite)
+            claimed = output_folder(
+                self.folder, job, PRODUCTS, data=data.dataset.root, overwrite=self.options.overwrite
+            )
             crew.led(lambda: stack.enter_context(claimed))
             if not (self.folder / JOB).exists():
                 raise EdgekitError(f"{self.folder} must be on storage that all the machines share")

@@ -14,7 +14,7 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import PathLike, as_paths, read_text, write_atomically
 from edgekit.core.manifest import Manifest
 from edgekit.data import Sample
-from edgekit.data.looks import looks_of
+from edgekit.data.similarity import signatures_of
 from edgekit.data.unlabelled import read_unlabelled
 from edgekit.nn.assign import IGNORE
 from edgekit.runtime.predictor import Predictor
@@ -35,7 +35,7 @@ def detect(predictor: Predictor, sample: Sample, classes: Sequence[int]) -> Rows
     """Return the objects of some classes that a model finds, most confident first."""
     found = predictor.predict(sample.image, sample.golden, min_score=DOUBTFUL, limit=LIMIT)
     found = found.select(np.isin(found.labels, classes))
-    boxes = found.boxes / predictor.framer.scale  # As training sees them.
+    boxes = found.boxes / predictor.preprocessor.scale  # As training sees them.
     return np.column_stack([boxes, np.where(found.scores >= SURE, found.labels, IGNORE)]).tolist()
 
 
@@ -59,10 +59,10 @@ class Labelling:
                 "them. Pass --unlabelled with images that show them, such as the shots"
             )
         offered = read_unlabelled(places, data.dataset, data.golden) if places else []
-        looks_of(offered)
+        signatures_of(offered)
         self.job = {"unlabelled": replace(data.dataset, splits={"train": offered}).fingerprint()} if places else {}
         own = dict(zip(data.dataset.split("train"), data.train, strict=True))
-        self._data, self._offered = data, [own.get(each) or each.shrunk(data.framer.scale) for each in offered]
+        self._data, self._offered = data, [own.get(each) or each.shrunk(data.preprocessor.scale) for each in offered]
         # With no more boxes than its shots, a class has not been labelled throughout.
         lacking = [label for label, name in enumerate(teacher.classes) if counts[name] <= few_shot.get(name, 0)]
         self._lacking = lacking if places or few_shot else []

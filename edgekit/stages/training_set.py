@@ -10,15 +10,15 @@ import torch
 from edgekit.checkpoint import Checkpoint, spec_named
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.manifest import BY_LOOKS, Manifest, Preprocessing, Symmetry
+from edgekit.core.manifest import BY_SIMILARITY, Manifest, Preprocessing, Symmetry
 from edgekit.data import DataLike, Sample, open_dataset
 from edgekit.data.checks import warnings_for
 from edgekit.data.golden import with_golden
-from edgekit.data.holding import with_validation
-from edgekit.data.looks import looks_of
+from edgekit.data.similarity import signatures_of
+from edgekit.data.splits import with_validation
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
-from edgekit.runtime.frames import Framer
+from edgekit.runtime.preprocess import Preprocessor
 from edgekit.stages.options import Options
 from edgekit.train.crops import Canvas, Crops, scale_for
 from edgekit.train.images import ImageCache
@@ -48,7 +48,7 @@ class TrainingSet:
             if options.with_golden and not self.golden:
                 raise EdgekitError(f"{like.architecture.name} was trained without golden boards; drop --with-golden")
         dataset = with_golden(dataset) if self.golden else dataset
-        self.group = options.group or (like.group if like else BY_LOOKS)
+        self.group = options.group or (like.group if like else BY_SIMILARITY)
         self.dataset = with_validation(dataset, self.group) if hold_out else dataset
         self.warnings = warnings_for(self.dataset)
         train = self.dataset.split("train")
@@ -56,12 +56,12 @@ class TrainingSet:
         self.framing = _framing_for(train, self.golden, dataset.format)
         if framed := like.preprocessing if like else framed:
             self.framing = framed.model_dump(include=set(self.framing))
-        self.framer = Framer(**self.framing)
-        self.train = [sample.shrunk(self.framer.scale) for sample in train]
+        self.preprocessor = Preprocessor(**self.framing)
+        self.train = [sample.shrunk(self.preprocessor.scale) for sample in train]
         known = like.symmetry if like else Symmetry()
         self.symmetry = Symmetry(mirror=options.mirror and known.mirror, turn=options.turn and known.turn)
         self.fingerprint = self.dataset.fingerprint()
-        self._images = ImageCache(self.framer)
+        self._images = ImageCache(self.preprocessor)
         if self.golden:
             self._pair_all()
         for warning in self.warnings:
@@ -70,7 +70,7 @@ class TrainingSet:
     def _pair_all(self) -> None:
         learned = set(self.dataset.splits["train"])
         for sample in track(self.dataset.samples, "pairing golden boards"):
-            _ = self._images[sample] if sample in learned else self.framer(sample.image, sample.golden)
+            _ = self._images[sample] if sample in learned else self.preprocessor(sample.image, sample.golden)
 
     def crops(self, canvas: Canvas, device: torch.device, seed: tuple[int, int], new: Sequence[int] = ()) -> Crops:
         return Crops(self.train, self._images, canvas, symmetry=self.symmetry, seed=seed, device=device, new=new)
@@ -95,7 +95,7 @@ class TrainingSet:
 
 def _framing_for(train: Sequence[Sample], golden: bool, format: str) -> dict[str, Any]:
     return {
-        "channels": 1 if all(look.grey for look in looks_of(train)) else 3,
+        "channels": 1 if all(signature.grey for signature in signatures_of(train)) else 3,
         "scale": scale_for(train),
         "aligns": golden and format != "deeppcb",  # Whose pairs come aligned.
     }

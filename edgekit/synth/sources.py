@@ -8,8 +8,8 @@ from edgekit.core.listing import find_images
 from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.formats import NoLabels
 from edgekit.data.golden import golden_folder, with_golden
-from edgekit.data.holding import with_validation
-from edgekit.data.looks import looks_of
+from edgekit.data.similarity import signatures_of
+from edgekit.data.splits import with_validation
 
 
 def open_sources(data: DataLike, group: str) -> Dataset:
@@ -29,9 +29,11 @@ def open_sources(data: DataLike, group: str) -> Dataset:
 
 def real_sources(dataset: Dataset) -> list[Sample]:
     """Return the real training images, less any copy of one that is kept for scoring."""
-    unseen = {look.digest for look in looks_of(_unseen(dataset))}
+    unseen = {signature.digest for signature in signatures_of(_unseen(dataset))}
     real = [sample for sample in dataset.splits["train"] if not sample.source]
-    return [sample for sample, look in zip(real, looks_of(real), strict=True) if look.digest not in unseen]
+    return [
+        sample for sample, signature in zip(real, signatures_of(real), strict=True) if signature.digest not in unseen
+    ]
 
 
 def boards_to_paint(dataset: Dataset) -> list[Sample]:

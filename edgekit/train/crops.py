@@ -133,7 +133,7 @@ class Crops:
 
     def _cut(self, rng: np.random.Generator, focus: Focus, framing: Framing) -> Labelled:
         crop = cut(rng, self.images[focus[0]], focus, self.side, self.mask_side, framing)
-        pixels = roughened(rng, crop.pixels.numpy()) if self.images.framer.aligns else crop.pixels.numpy()
+        pixels = roughened(rng, crop.pixels.numpy()) if self.images.preprocessor.aligns else crop.pixels.numpy()
         return crop._replace(pixels=torch.from_numpy(relit(rng, pixels)))
 
     def _focuses(self, rng: np.random.Generator, alarms: np.ndarray) -> Iterator[Focus]:

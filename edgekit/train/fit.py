@@ -7,8 +7,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from edgekit.core.console import progress as progress_bar
-from edgekit.core.console import say
+from edgekit.core.console import progress_bar, say
 from edgekit.core.errors import GateError, reading
 from edgekit.nn.losses import total
 from edgekit.train.device import bfloat16_pays

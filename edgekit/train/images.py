@@ -12,7 +12,7 @@ import numpy as np
 
 from edgekit.core.errors import reading
 from edgekit.data import Sample
-from edgekit.runtime.frames import Framer
+from edgekit.runtime.preprocess import Preprocessor
 
 MEMORY_BYTES = 2**30
 SPARE_DISK = 4 * 2**30
@@ -25,8 +25,8 @@ class ImageCache:
     use. The file is mapped anew for each image, so that the process never holds more of it than that.
     """
 
-    def __init__(self, framer: Framer) -> None:
-        self.framer = framer
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        self.preprocessor = preprocessor
         self._in_memory: dict[Key, np.ndarray] = {}
         self._on_disk: dict[Key, tuple[int, tuple[int, ...]]] = {}  # Each one's offset and shape.
         self._room = np.empty(MEMORY_BYTES, np.uint8)
@@ -37,7 +37,7 @@ class ImageCache:
             return self._in_memory[key]
         if key in self._on_disk:
             return np.asarray(np.memmap(self._file, np.uint8, "r", *self._on_disk[key]))
-        pixels = self.framer(*key).pixels
+        pixels = self.preprocessor(*key).pixels
         if pixels.size <= len(self._room):
             place, self._room = np.split(self._room, [pixels.size])
             self._in_memory[key] = place.reshape(pixels.shape)

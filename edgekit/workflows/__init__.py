@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 from edgekit.core.errors import needs_extra
 
 if TYPE_CHECKING:
+    from edgekit.workflows._bench import bench
+    from edgekit.workflows._check import check
+    from edgekit.workflows._evaluate import evaluate, threshold
+    from edgekit.workflows._export import export
+    from edgekit.workflows._inspect import inspect, inspect_each
+    from edgekit.workflows._predict import predict
+    from edgekit.workflows._synth import synth
     from edgekit.workflows.adding import fewshot
     from edgekit.workflows.anomalies import anomaly
-    from edgekit.workflows.benchmarking import bench
     from edgekit.workflows.chain import demo, run
-    from edgekit.workflows.checking import check
-    from edgekit.workflows.exporting import export
-    from edgekit.workflows.inspecting import inspect, inspect_each
-    from edgekit.workflows.judging import evaluate, threshold
-    from edgekit.workflows.predicting import predict
-    from edgekit.workflows.synthesis import synth
     from edgekit.workflows.training import distill, prune, quantize, train
 
 __all__ = [
@@ -41,14 +41,14 @@ __all__ = [
 _MODULES = {
     "adding": ("fewshot",),
     "anomalies": ("anomaly",),
-    "benchmarking": ("bench",),
+    "_bench": ("bench",),
     "chain": ("demo", "run"),
-    "checking": ("check",),
-    "exporting": ("export",),
-    "inspecting": ("inspect", "inspect_each"),
-    "judging": ("evaluate", "threshold"),
-    "predicting": ("predict",),
-    "synthesis": ("synth",),
+    "_check": ("check",),
+    "_export": ("export",),
+    "_inspect": ("inspect", "inspect_each"),
+    "_evaluate": ("evaluate", "threshold"),
+    "_predict": ("predict",),
+    "_synth": ("synth",),
     "training": ("distill", "prune", "quantize", "train"),
 }
 

@@ -14,7 +14,7 @@ from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
-from edgekit.core.folders import claim
+from edgekit.core.folders import output_folder
 from edgekit.core.manifest import Step, Symmetry
 from edgekit.data import Sample
 from edgekit.nn.spec import Spec
@@ -27,7 +27,7 @@ from edgekit.train.device import best_device
 from edgekit.train.feed import Feed
 from edgekit.train.schedule import Budget, Schedule
 from edgekit.train.team import require_one_process
-from edgekit.workflows.exporting import export
+from edgekit.workflows._export import export
 from edgekit.workflows.shipping import MODEL
 
 COMPARE = "compare"
@@ -71,7 +71,7 @@ def anomaly(
             raise EdgekitError(f"{method} has no pixel loss; that is for --method tinynomaly")
         spec = spec.checked(**spec.model_dump() | {"pixel_loss": pixel_loss})
     job = {"command": "anomaly", "data": boards.fingerprint, "method": spec.model_dump()} | settings.job
-    with claim(folder, job, (MODEL, *PRODUCTS), data=Path(good), overwrite=settings.overwrite):
+    with output_folder(folder, job, (MODEL, *PRODUCTS), data=Path(good), overwrite=settings.overwrite):
         if boards.warning:
             say(f"warning: {boards.warning}")
         if not (folder / MANIFEST).exists():

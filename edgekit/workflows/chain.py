@@ -13,7 +13,7 @@ from edgekit.checkpoint import MANIFEST, Checkpoint, spec_named
 from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError, GateError, reading
 from edgekit.core.files import PathLike, read_text
-from edgekit.core.folders import claim, refuse_foreign, remove
+from edgekit.core.folders import output_folder, refuse_foreign, remove
 from edgekit.core.manifest import Record
 from edgekit.data import DataLike, Sample
 from edgekit.loading import load_for_many
@@ -28,8 +28,8 @@ from edgekit.teachers import TEACHERS
 from edgekit.train.schedule import Budget
 from edgekit.train.team import require_one_process
 from edgekit.workflows import shipping
-from edgekit.workflows.exporting import export
-from edgekit.workflows.judging import check_escape_rate
+from edgekit.workflows._evaluate import check_escape_rate
+from edgekit.workflows._export import export
 from edgekit.workflows.shipping import MODEL, TEACHER, Candidate, compare, ship, within_tolerance
 
 # Each stage's share of the training time, and of --steps.
@@ -122,7 +122,7 @@ def run(
         **({} if given else training_set.job_for(tutor)),
     }
     stale, root = _stale_after if update else None, training_set.dataset.root
-    with claim(folder, job, _products_of(STAGES), data=root, overwrite=settings.overwrite, stale=stale):
+    with output_folder(folder, job, _products_of(STAGES), data=root, overwrite=settings.overwrite, stale=stale):
         if not all((folder / name).exists() for name in (shipping.REPORT, shipping.PAGE, MODEL)):
             return _Chain(folder, training_set, choices, clock).follow(tutor, labelling, given is not None, max_escape)
     say(f"{folder} is already finished")

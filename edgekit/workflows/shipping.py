@@ -10,9 +10,9 @@ from edgekit.core.files import write_atomically, write_json
 from edgekit.core.images import encode_image
 from edgekit.core.metrics import Accuracy
 from edgekit.data import Dataset
-from edgekit.export.relabel import with_claim
-from edgekit.inspection.claim import claim_for
+from edgekit.export.relabel import with_manifest
 from edgekit.inspection.escapes import Evidence
+from edgekit.inspection.thresholds import calibrate_thresholds
 from edgekit.loading import load_for_many
 from edgekit.report.mistakes import find_mistakes
 from edgekit.report.pictures import annotated, side_by_side
@@ -75,8 +75,10 @@ def compare(
 def ship(folder: Path, chosen: Candidate, dataset: Dataset, report: dict[str, Any]) -> dict[str, Any]:
     """Write the model, the page and, last of all, report.json, which marks the run as finished."""
     fitting = Evidence(dataset.split("val"), chosen.found)
-    claim = claim_for(fitting, report["max_escape"])
-    write_atomically(folder / MODEL, with_claim(chosen.path, claim))
+    claim = calibrate_thresholds(fitting, report["max_escape"])
+    write_atomically(
+        folder / MODEL, with_manifest(chosen.path, thresholds=claim["thresholds"], escape_bound=claim["escape_bound"])
+    )
     split = "test" if any(len(sample.labels) for sample in dataset.splits.get("test", [])) else "val"
     samples = dataset.split(split)
     with load_for_many(folder / MODEL) as predictor:

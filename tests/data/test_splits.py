@@ -6,7 +6,7 @@ from PIL import Image
 
 from edgekit import EdgekitError, workflows
 from edgekit.data import open_dataset
-from edgekit.data.holding import with_validation
+from edgekit.data.splits import with_validation
 from edgekit.synth.boards import draw_copper, photograph
 from tests.helpers import write
 

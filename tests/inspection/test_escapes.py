@@ -8,8 +8,8 @@ from scipy import stats
 
 from edgekit.core.boxes import Detections
 from edgekit.data import Sample
-from edgekit.inspection.claim import claim_for
 from edgekit.inspection.escapes import Evidence, fit_thresholds, upper_bound
+from edgekit.inspection.thresholds import calibrate_thresholds
 
 CLASSES = ("a", "b", "c")
 
@@ -60,12 +60,12 @@ def test_the_promise_is_kept_as_often_as_it_says():
 
 def test_each_class_gets_its_own_threshold_and_only_many_defects_raise_it():
     scores = np.linspace([0.1, 0.6, 0.8], 1, 200)
-    many, few = (claim_for(found_with(each), 0.05) for each in (scores, scores[::20]))
+    many, few = (calibrate_thresholds(found_with(each), 0.05) for each in (scores, scores[::20]))
     assert many["supported"] and list(many["thresholds"].values()) == pytest.approx([0.12, 0.61, 0.8], abs=0.01)
     assert not few["supported"] and list(few["thresholds"].values()) == [0.099, 0.3, 0.3]
     assert "too few defects to show it" in few["statements"][1] and "too few good boards (0)" in few["statements"][-1]
 
 
 def test_a_model_that_misses_too_much_is_told_so():
-    claim = claim_for(found_with(np.linspace([0.0], 0.4, 500)), 0.01)
+    claim = calibrate_thresholds(found_with(np.linspace([0.0], 0.4, 500)), 0.01)
     assert claim["escape_bound"] > 0.125 and "misses more than that at any threshold" in claim["statements"][1]

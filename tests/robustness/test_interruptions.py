@@ -16,7 +16,7 @@ import torch
 
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
-from edgekit.core.folders import claim
+from edgekit.core.folders import output_folder
 from edgekit.report import records
 from edgekit.stages.stage import Stage
 from edgekit.train import crops, fit
@@ -142,7 +142,7 @@ def test_a_full_disk_at_each_write_ends_with_the_same_files(command, float_onnx,
 
 
 def test_two_commands_cannot_share_a_folder(train, boards, tmp_path):
-    with claim(tmp_path, {"command": "train"}, (), data=boards, overwrite=False):
+    with output_folder(tmp_path, {"command": "train"}, (), data=boards, overwrite=False):
         with pytest.raises(EdgekitError, match="another command is working"):
             workflows.train(boards, model="ghost-pico", out=tmp_path, steps=1, overwrite=True)
         assert json.loads((tmp_path / "job.json").read_text()) == {"command": "train"}

@@ -11,7 +11,7 @@ from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
-from edgekit.runtime.frames import Framer
+from edgekit.runtime.preprocess import Preprocessor
 from edgekit.train.crops import Canvas, Crops, lie_one_way
 from edgekit.train.cutting import Framing, cut
 from edgekit.train.feed import POOL, Feed
@@ -27,7 +27,12 @@ ALL_VIEWS = allowed_views(Symmetry())
 
 def crops_from(samples, canvas, **symmetry):
     return Crops(
-        samples, ImageCache(Framer(1)), canvas, symmetry=Symmetry(**symmetry), seed=(0,), device=torch.device("cpu")
+        samples,
+        ImageCache(Preprocessor(1)),
+        canvas,
+        symmetry=Symmetry(**symmetry),
+        seed=(0,),
+        device=torch.device("cpu"),
     )
 
 

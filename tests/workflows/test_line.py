@@ -29,10 +29,10 @@ def lot(board, tmp_path):
 
 @pytest.fixture
 def strict(float_onnx, tmp_path):
-    from edgekit.export.relabel import with_claim
+    from edgekit.export.relabel import with_manifest
 
     thresholds = dict.fromkeys(edgekit.load(float_onnx).classes, 0.5)
-    (tmp_path / "strict.onnx").write_bytes(with_claim(float_onnx, {"thresholds": thresholds, "escape_bound": None}))
+    (tmp_path / "strict.onnx").write_bytes(with_manifest(float_onnx, thresholds=thresholds))
     return tmp_path / "strict.onnx"
 
 

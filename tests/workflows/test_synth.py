@@ -9,7 +9,7 @@ from edgekit import EdgekitError, workflows
 from edgekit.core.boxes import sides
 from edgekit.data import open_dataset
 from edgekit.data.golden import with_golden
-from edgekit.data.holding import with_validation
+from edgekit.data.splits import with_validation
 from tests.helpers import good_board, write
 
 

@@ -19,29 +19,31 @@ BLOCK = 512  # Sketches compared at once. One by one, the time would go on readi
 SAME_BOARD = 0.9  # The correlation between two sketches.
 
 
-class Look(NamedTuple):
+class Signature(NamedTuple):
     grey: bool
     digest: bytes  # Of the pixels, however they are stored.
     sketch: np.ndarray  # Of length 1, or 0 for a flat image.
 
 
-_KNOWN: WeakKeyDictionary[Sample, Look] = WeakKeyDictionary()
+_KNOWN: WeakKeyDictionary[Sample, Signature] = WeakKeyDictionary()
 
 
-def looks_of(samples: Sequence[Sample]) -> list[Look]:
+def signatures_of(samples: Sequence[Sample]) -> list[Signature]:
     """Decode every image once, so that a bad one fails now and not an hour in."""
     new = [sample for sample in samples if sample not in _KNOWN]
     with ThreadPoolExecutor(4) as pool:
-        _KNOWN.update(zip(track(new, "reading images"), pool.map(_look, new), strict=True))
+        _KNOWN.update(zip(track(new, "reading images"), pool.map(_signature, new), strict=True))
     return [_KNOWN[sample] for sample in samples]
 
 
 def alike(samples: Sequence[Sample], others: Sequence[Sample]) -> Iterator[np.ndarray]:
     """Yield, for each sample, a mask of the others that show the same board."""
-    sketches = np.reshape([look.sketch for look in looks_of(others)], (len(others), SIDE**2))
-    looks = looks_of(samples)
-    for start in range(0, len(looks), BLOCK):
-        yield from np.stack([look.sketch for look in looks[start : start + BLOCK]]) @ sketches.T >= SAME_BOARD
+    sketches = np.reshape([signature.sketch for signature in signatures_of(others)], (len(others), SIDE**2))
+    signatures = signatures_of(samples)
+    for start in range(0, len(signatures), BLOCK):
+        yield from (
+            np.stack([signature.sketch for signature in signatures[start : start + BLOCK]]) @ sketches.T >= SAME_BOARD
+        )
 
 
 def boards_of(samples: Sequence[Sample]) -> list[int]:
@@ -52,7 +54,7 @@ def boards_of(samples: Sequence[Sample]) -> list[int]:
     return boards.tolist()
 
 
-def _look(sample: Sample) -> Look:
+def _signature(sample: Sample) -> Signature:
     pixels = read_image(sample.image)
     if pixels.shape[1::-1] != sample.size:
         raise EdgekitError(f"{sample.image}: its header and its pixels disagree on which way is up")
@@ -60,4 +62,6 @@ def _look(sample: Sample) -> Look:
     small = Image.fromarray(shades).resize((SIDE, SIDE), Image.Resampling.BOX)
     shading = small.reduce(SIDE // COARSE_SIDE).resize(small.size, Image.Resampling.NEAREST)
     detail = (np.asarray(small, np.float32) - np.asarray(shading)).ravel()
-    return Look(is_grey(pixels), hashlib.sha256(shades.tobytes()).digest(), detail / max(np.linalg.norm(detail), 1))
+    return Signature(
+        is_grey(pixels), hashlib.sha256(shades.tobytes()).digest(), detail / max(np.linalg.norm(detail), 1)
+    )

@@ -13,10 +13,10 @@ from edgekit.core.manifest import Manifest
 from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.dataset import SPLIT_NAMES
 from edgekit.data.golden import good_boards, with_golden
-from edgekit.data.holding import with_validation
-from edgekit.export.relabel import with_claim
-from edgekit.inspection.claim import claim_for
+from edgekit.data.splits import with_validation
+from edgekit.export.relabel import with_manifest
 from edgekit.inspection.escapes import Evidence
+from edgekit.inspection.thresholds import calibrate_thresholds
 from edgekit.loading import load_for_many, runtime_for
 from edgekit.report.mistakes import Rates, hit_rates, log_average_miss_rates
 from edgekit.runtime.predictor import Predictor
@@ -89,8 +89,10 @@ def threshold(
             raise EdgekitError(f"{model} learned from the train split of {dataset.root}, so that can promise nothing")
         split = split or _unseen_split(dataset, manifest, ("val",))
         samples = [*_split(dataset, split, manifest), *_good(good, dataset, predictor)]
-        claim = claim_for(Evidence(samples, find_all(predictor, samples)), max_escape)
-    write_atomically(Path(out), with_claim(Path(model), claim))
+        claim = calibrate_thresholds(Evidence(samples, find_all(predictor, samples)), max_escape)
+    write_atomically(
+        Path(out), with_manifest(Path(model), thresholds=claim["thresholds"], escape_bound=claim["escape_bound"])
+    )
     return claim | {"out": str(out), "split": split}
 
 

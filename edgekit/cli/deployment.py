@@ -1,4 +1,4 @@
-"""The commands that work without PyTorch."""
+"""The commands that check a dataset, export a model and time it."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,19 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from edgekit import workflows
-from edgekit.cli.common import Data, Golden, Good, Json, Model, Overwrite, Runtime, Scale, Threads, show, suggest, table
+from edgekit.cli.common import Data, Json, Overwrite, Runtime, Threads, show, suggest, table
 
 ENGINES = "TensorRT engines"
-FIGURES = {
-    "ap50": "AP50",
-    "ap75": "AP75",
-    "ap": "AP",
-    "mask_ap": "Mask AP",
-    "precision": "Precision",
-    "recall": "Recall",
-    "f1": "F1",
-    "lamr": "LAMR",
-}
 
 
 def _size_option(help: str) -> Any:
@@ -84,68 +74,6 @@ def export(
     show(workflows.export(model, out=out, workspace=workspace, timing_cache=timing_cache, **options), json, describe)
 
 
-def predict(
-    model: Model,
-    images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...")],
-    golden: Golden = None,
-    min_score: Annotated[float | None, Option(help="In place of the model's thresholds, or 0.3.")] = None,
-    scale: Scale = None,
-    draw: Annotated[Path | None, Option(metavar="DIR", help="Save the images with their detections.")] = None,
-    heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Save where the model sees each class.")] = None,
-    threads: Threads = None,
-    runtime: Runtime = None,
-    overwrite: Overwrite = False,
-    json: Json = False,
-) -> None:
-    """Find defects in images."""
-
-    def describe(rows: list[dict[str, Any]]) -> Iterator[str]:
-        for row in rows:
-            yield f"{row['image']}: {len(row['detections'])} found"
-            for each in row["detections"]:
-                yield f"  {each['label']} {each['score']:.2f} at {' '.join(f'{edge:.0f}' for edge in each['box'])}"
-
-    pictures: dict[str, Any] = {"draw": draw, "heat_maps": heat_maps, "overwrite": overwrite}
-    rows = workflows.predict(
-        model, images, golden=golden, min_score=min_score, scale=scale, threads=threads, runtime=runtime, **pictures
-    )
-    show(rows, json, describe)
-
-
-def evaluate(
-    model: Model,
-    data: Data,
-    split: Annotated[str | None, Option(metavar="NAME", help="By default test, or else val.")] = None,
-    min_score: Annotated[float | None, Option(help="The threshold for precision, recall and F1.")] = None,
-    good: Good = None,
-    scale: Scale = 1,
-    threads: Threads = None,
-    runtime: Runtime = None,
-    json: Json = False,
-) -> None:
-    """Score a model by COCO's average precision, log-average miss rate, and precision, recall and F1."""
-
-    def describe(scored: dict[str, Any]) -> Iterator[str]:
-        rows = [("all", scored), *scored["per_class"].items()]
-        title = f"{scored['split']}, {scored['images']} images"
-        shown = {key: heading for key, heading in FIGURES.items() if key in scored}
-        lines = ([name, *(each.get(key, "") for key in shown)] for name, each in rows)
-        yield from table([[title, *shown.values()], *lines])
-        yield from _describe_escapes(**scored["escapes"])
-
-    options: dict[str, Any] = {"split": split, "min_score": min_score, "good": good or (), "scale": scale}
-    show(workflows.evaluate(model, data, threads=threads, runtime=runtime, **options), json, describe)
-
-
-def _describe_escapes(escape_bound: float | None, **seen: Any) -> Iterator[str]:
-    promise = "" if escape_bound is None else f", where at most {escape_bound:.2%} was promised"
-    yield "\n{escaped} of {defects} defects escaped: {escape_rate:.2%}".format(**seen) + promise
-    yield "{false_calls_per_board:.2f} false calls a board".format(**seen)
-    yield "{defective_boards_passed} defective boards passed".format(**seen)
-    if seen["good_boards"]:
-        yield "{good_boards_stopped} of {good_boards} good boards were stopped".format(**seen)
-
-
 def bench(
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Models, or earlier results as .json.")],
     size: Annotated[str | None, Option(metavar="N|WxH,...", help="Image sizes; 640 by default.")] = None,
@@ -174,4 +102,4 @@ def bench(
     show(workflows.bench(models, out=out or (), overwrite=overwrite, **plan), json, describe)
 
 
-COMMANDS = (check, export, predict, evaluate, bench)
+COMMANDS = (check, export, bench)

@@ -9,7 +9,7 @@ from edgekit.inspection.escapes import CONFIDENCE, Evidence, fit_thresholds, upp
 FEWEST_GOOD_BOARDS = 29  # With no false call on so many, fewer than a tenth of good boards are stopped.
 
 
-def claim_for(evidence: Evidence, max_escape: float) -> dict[str, Any]:
+def calibrate_thresholds(evidence: Evidence, max_escape: float) -> dict[str, Any]:
     thresholds, bound = fit_thresholds(evidence, max_escape)
     claim = {
         "max_escape": max_escape,

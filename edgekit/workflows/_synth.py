@@ -13,9 +13,9 @@ from edgekit.core.boxes import SAME_OBJECT, iou
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError, GateError, needs_extra, unknown
 from edgekit.core.files import PathLike, read_text, write_atomically, write_json
-from edgekit.core.folders import JOB, claim
+from edgekit.core.folders import JOB, output_folder
 from edgekit.core.images import ImageLike, as_picture, encode_image, read_image
-from edgekit.core.manifest import BY_LOOKS
+from edgekit.core.manifest import BY_SIMILARITY
 from edgekit.data import DataLike, Dataset, Sample
 from edgekit.data.dataset import box_counts
 from edgekit.data.writing import LABELS, copied, copy_file, write_labels
@@ -49,7 +49,7 @@ def synth(
     out: PathLike,
     teacher: PathLike | None = None,
     seed: int = 0,
-    group: str = BY_LOOKS,
+    group: str = BY_SIMILARITY,
     overwrite: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def synth(
         generator = _generator(method, dataset, sources, options)
         job = {"command": "synth", "data": dataset.fingerprint(dataset.splits), "method": method, "seed": seed}
         job |= {"options": options, "group": group, "teacher": judge and judge.manifest.weights_sha256}
-        stack.enter_context(claim(folder, job, PRODUCTS, data=dataset.root, overwrite=overwrite))
+        stack.enter_context(output_folder(folder, job, PRODUCTS, data=dataset.root, overwrite=overwrite))
         if (folder / SUMMARY).exists():
             say(f"{folder} is already finished")
             return json.loads(read_text(folder / SUMMARY))

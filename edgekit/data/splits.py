@@ -6,9 +6,9 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.manifest import BY_IMAGE, BY_LOOKS
+from edgekit.core.manifest import BY_IMAGE, BY_SIMILARITY
 from edgekit.data.dataset import Dataset, Sample, box_counts
-from edgekit.data.looks import boards_of
+from edgekit.data.similarity import boards_of
 
 SHARE, MOST_IMAGES = 0.1, 300
 LARGEST_SHARE = 0.35  # Whole boards may overshoot as far as this.
@@ -17,7 +17,7 @@ LARGEST_SHARE = 0.35  # Whole boards may overshoot as far as this.
 def with_validation(dataset: Dataset, group: str) -> Dataset:
     """Return the dataset with a validation split, if it has none and real defects to spare for one.
 
-    group: what stays on one side: BY_LOOKS, BY_IMAGE, or a regular expression for the board in a file's name.
+    group: what stays on one side: BY_SIMILARITY, BY_IMAGE, or a regular expression for the board in a file's name.
     """
     if "val" in dataset.splits:
         return dataset
@@ -34,7 +34,7 @@ def with_validation(dataset: Dataset, group: str) -> Dataset:
     quotas = [(faulty, max(1, round(share * len(faulty)))), (good, round(share * len(good)))]
     held = set() if group == BY_IMAGE else _whole_boards(quotas, _boards(shuffled, group))
     if held.isdisjoint(faulty):
-        if group not in (BY_IMAGE, BY_LOOKS):
+        if group not in (BY_IMAGE, BY_SIMILARITY):
             raise EdgekitError(f"{dataset.root}: --group {group!r} leaves no board that training can spare")
         held = {sample for samples, quota in quotas for sample in samples[:quota]}
     names = {sample.image.name for sample in held}
@@ -61,7 +61,9 @@ def _whole_boards(quotas: Sequence[tuple[list[Sample], int]], boards: dict[Sampl
 
 def _boards(samples: Sequence[Sample], group: str) -> dict[Sample, list[Sample]]:
     """Return, for each sample, all that show its board."""
-    keys: Sequence[Hashable] = boards_of(samples) if group == BY_LOOKS else [_name(each, group) for each in samples]
+    keys: Sequence[Hashable] = (
+        boards_of(samples) if group == BY_SIMILARITY else [_name(each, group) for each in samples]
+    )
     members: dict[Hashable, list[Sample]] = {}
     for sample, key in zip(samples, keys, strict=True):
         members.setdefault(key, []).append(sample)

@@ -29,7 +29,7 @@ class Frame(NamedTuple):
     placement: np.ndarray | None = None  # 2×3, from an aligned golden board to the frame.
 
 
-class Framer:
+class Preprocessor:
     """references: a model's own golden boards, at its scale. An image is paired with the first that it matches."""
 
     def __init__(
@@ -47,8 +47,8 @@ class Framer:
         frame = Frame(pixels, pixels.shape[1::-1] if self.scale == 1 else size_of(image), self.scale)
         return self.completed(frame, image) if golden is None else self.paired(frame, image, golden)
 
-    def at_scale(self, scale: float) -> "Framer":
-        other = Framer(self.channels, scale, self.aligns)
+    def at_scale(self, scale: float) -> "Preprocessor":
+        other = Preprocessor(self.channels, scale, self.aligns)
         other._references = self._references
         return other
 
