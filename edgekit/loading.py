@@ -46,16 +46,24 @@ def onnx_runner(runtime: str) -> "type[OrtRunner | OpenVinoRunner]":
     return OrtRunner
 
 
-def load(model: PathLike, *, threads: int | None = None, runtime: str | None = None, scale: float = 1) -> Predictor:
+def load(
+    model: PathLike,
+    *,
+    threads: int | None = None,
+    runtime: str | None = None,
+    scale: float = 1,
+    bit_depth: int | None = None,
+) -> Predictor:
     """Open a checkpoint folder, an ONNX file or a TensorRT engine.
 
     threads: CPU threads for the network; all cores by default.
     runtime: "openvino" to run an ONNX file in that, not in ONNX Runtime.
     scale: how many times as large things appear in new images as in the training images.
+    bit_depth: the camera's, for 16-bit files and arrays. By default, the one stored with the model.
     """
     if threads is not None and threads < 1:
         raise EdgekitError(f"threads must be at least 1, got {threads}")
-    return _open(Path(model), threads, runtime).at_scale(scale)
+    return _open(Path(model), threads, runtime).for_camera(scale, bit_depth)
 
 
 def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:

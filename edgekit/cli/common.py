@@ -18,6 +18,7 @@ Golden = Annotated[Path | None, Option(help="The golden board, or a folder of th
 Good = Annotated[list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects; repeatable.")]
 MaxEscape = Annotated[float, Option(metavar="RATE", help="The share of defects that may go unreported.")]
 Scale = Annotated[float | None, Option(help="How many times as large things appear as in training.")]
+BitDepth = Annotated[int | None, Option(metavar="N", help="The bit depth of a camera that saves 16-bit files.")]
 Group = Annotated[str | None, Option(metavar="REGEX|auto|image", help="The board in a file's name, to hold out whole.")]
 Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]

@@ -72,6 +72,14 @@ def progress_bar(title: str) -> Iterator[Callable[[float, str], object]]:
         yield show
 
 
+def report_to(callback: ProgressCallback | None, items: Sequence[T], title: str) -> Iterator[T]:
+    """As `track`, for a generator whose results are its own progress bar: only a callback is told."""
+    for done, item in enumerate(items, start=1):
+        yield item
+        if callback:
+            callback(Progress(title, done / len(items)))
+
+
 def track(items: Sequence[T], title: str) -> Iterator[T]:
     with progress_bar(title) as show:
         for done, item in enumerate(items):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -47,7 +48,7 @@ def sha256(content: bytes) -> str:
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{sha256(os.fsencode(path.name))[:16]}.partial")  # Its own name may be too long.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
@@ -58,12 +59,18 @@ def write_atomically(path: Path, content: bytes | str) -> None:
     except OSError as error:
         raise EdgekitError(f"cannot write {path}: {error.strerror}") from error
     finally:
-        if partial.exists():
+        with suppress(OSError):
             partial.unlink()
 
 
 def write_json(path: Path, value: object) -> None:
-    write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+    # A file name that is not UTF-8 holds surrogates, whose backslash escapes are JSON's too.
+    write_atomically(path, (json.dumps(value, indent=2, ensure_ascii=False) + "\n").encode(errors="backslashreplace"))
+
+
+def printable(text: str) -> str:
+    """Escape line breaks and control codes, so that a file's name cannot pass for another line of output."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def as_cell(value: object) -> object:

@@ -12,7 +12,7 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_text, write_json
 from edgekit.core.manifest import BY_IMAGE
 
-JOB, LOCK, UNFINISHED = "job.json", ".lock", ".unfinished"
+JOB, LOCK = "job.json", ".lock"
 
 
 def refuse_foreign(folder: Path, overwrite: bool) -> None:
@@ -45,7 +45,7 @@ def output_folder(
     if folder.resolve().is_relative_to(data.resolve()):
         raise EdgekitError(f"{folder} is inside the dataset {data}, which is never written to; choose another --out")
     refuse_foreign(folder, overwrite)
-    with _locked(folder):
+    with locked(folder):
         resuming = not overwrite and (folder / JOB).exists()
         changed = _differences(saved_job(folder), {"group": BY_IMAGE} | job) if resuming else []
         if changed and not stale:
@@ -60,26 +60,12 @@ def output_folder(
         yield
 
 
-@contextmanager
-def unfinished(folder: Path, job: dict[str, Any]) -> Iterator[None]:
-    """Claim a folder for records. Only the same job may add to them, and only until it has come to its end."""
-    mark = folder / UNFINISHED
-    if folder.is_file() or (any(folder.glob("[!.]*")) and not mark.exists()):
-        raise EdgekitError(f"{folder} is not empty, and records are never replaced; choose another --out")
-    with _locked(folder):
-        if mark.exists() and (changed := _differences(_read(mark), job)):
-            raise EdgekitError(f"{folder} holds records that differ in {', '.join(changed)}; choose another --out")
-        write_json(mark, job)
-        yield
-        mark.unlink()
-
-
 def remove(folder: Path, patterns: Sequence[str]) -> None:
     for file in [file for pattern in patterns for file in folder.glob(pattern)]:
         file.unlink(missing_ok=True)
 
 
-def _locked(folder: Path) -> AbstractContextManager[object]:
+def locked(folder: Path) -> AbstractContextManager[object]:
     """The system frees the lock if the process is killed."""
     with reading(f"cannot write {folder}"):
         folder.mkdir(parents=True, exist_ok=True)

@@ -3,26 +3,47 @@
 import base64
 import io
 import math
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, ImageSequence, UnidentifiedImageError
 
+from edgekit.core.bit_depth import bits_used, to_8_bits
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.files import PathLike, open_bytes
+from edgekit.core.files import PathLike, open_bytes, read_bytes
 from edgekit.core.limits import MAX_PIXELS
 
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "PPM")  # Pillow hands some others to outside programs.
 SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 FEW_GREYS = 0.02  # An image with a smaller share of middle greys has been thresholded.
+PNG_ORIENTATION_MARKS = (b"eXIf", b"XML:com.adobe.xmp", b"Raw profile type exif")
+TIFF_PREVIEW = 1  # The bit of a page's NewSubfileType that marks a thumbnail.
 
-ImageLike = PathLike | np.ndarray
+
+@dataclass(frozen=True)
+class ImageBytes:
+    """An image file's content at one moment. A camera may write its next picture over the file itself."""
+
+    name: str
+    content: bytes = field(repr=False)
+
+    @classmethod
+    def read(cls, path: PathLike) -> "ImageBytes":
+        return cls(str(path), read_bytes(Path(path)))
+
+
+Encoded = PathLike | bytes | bytearray | memoryview | ImageBytes
+ImageLike = Encoded | np.ndarray | Image.Image
+IMAGE_TYPES = (str, os.PathLike, bytes, bytearray, memoryview, ImageBytes, np.ndarray, Image.Image)
 Size = tuple[int, int]  # Width and height.
 SizeLike = int | str | Size
+DepthRule = Callable[[np.ndarray], int]
 
 
 def as_size(size: SizeLike) -> Size:
@@ -63,46 +84,83 @@ def unpacked(text: str, channels: int) -> np.ndarray:
         return np.atleast_3d(np.array(image.convert("L" if channels == 1 else "RGB")))
 
 
-def image_size(path: Path) -> Size:
-    """Return the upright (width, height) from the file's header."""
-    with _opened(path) as image:
-        # A PNG's getexif() decodes every pixel unless the header already held the tags.
-        tagged = image.format != "PNG" or "exif" in image.info
-        sideways = tagged and image.getexif().get(ExifTags.Base.Orientation) in SIDEWAYS_ORIENTATIONS
+def check_image_type(image: object) -> None:
+    if not isinstance(image, IMAGE_TYPES):
+        raise EdgekitError(
+            f"expected a path, an image file's bytes, a PIL image or a NumPy array, got {type(image).__name__}"
+        )
+
+
+def as_many(images: ImageLike | Iterable[ImageLike]) -> Iterable[ImageLike]:
+    """Return one image as a list of it. Bytes and arrays can be iterated, but are one image each."""
+    if isinstance(images, IMAGE_TYPES) or not isinstance(images, Iterable):
+        check_image_type(images)
+        return [images]
+    return images
+
+
+def as_file(image: ImageLike) -> bytes:
+    """Return the content of an image's file, or a PNG of an image that has none."""
+    if isinstance(image, np.ndarray | Image.Image):
+        import cv2  # Pillow cannot save 16-bit colour.
+
+        return cv2.imencode(".png", decode(image)[..., ::-1])[1].tobytes()
+    with _stream(image) as file:
+        return file.read()
+
+
+def image_size(image: ImageLike) -> Size:
+    """Return the upright (width, height). Of a file, only the header is decoded."""
+    if isinstance(image, np.ndarray):
+        return _checked(image).shape[1::-1]
+    with _opened(image) as opened:
         # Pillow already reports a TIFF's size upright.
-        return (image.height, image.width) if sideways and image.format != "TIFF" else image.size
-
-
-def size_of(image: ImageLike) -> Size:
-    return _checked(image).shape[1::-1] if isinstance(image, np.ndarray) else image_size(Path(image))
+        turned = opened.format != "TIFF" and _orientation(opened) in SIDEWAYS_ORIENTATIONS
+        return (opened.height, opened.width) if turned else opened.size
 
 
 def shrunk_size(size: Size, scale: float) -> Size:
     return math.ceil(size[0] / scale), math.ceil(size[1] / scale)
 
 
-def read_image(path: Path, scale: float = 1) -> np.ndarray:
-    """Return upright uint8 pixels, with each side divided by `scale`: (H, W, 1) if the file is grey, else RGB."""
-    size = image_size(path) if scale != 1 else None
-    with _opened(path) as image:
-        if image.mode == "F":
-            raise ValueError("floating-point pixels have no known range; save it with 8 or 16 bits")
-        if image.mode.startswith("RGB") and any(";16" in str(tile[3]) for tile in image.tile) and image.format != "BMP":
-            pixels = _to_bytes(_deep_colour(path))
-        else:
-            image.draft(None, (max(1, int(image.width / scale)), max(1, int(image.height / scale))))  # For a JPEG.
-            ImageOps.exif_transpose(image, in_place=True)
-            mode = "L" if image.mode in ("1", "L", "LA") else image.mode if image.mode.startswith("I") else "RGB"
-            pixels = _to_bytes(np.asarray(image if image.mode == mode else image.convert(mode)))
-    return _resized(pixels, shrunk_size(size, scale)) if size else pixels
+def decode(image: ImageLike, scale: float = 1) -> np.ndarray:
+    """Return the upright values as they are stored, of any depth: (H, W, 1) if they are grey, else RGB.
 
-
-def to_pixels(image: ImageLike, channels: int, scale: float = 1) -> np.ndarray:
-    """Return a file or array as (H, W, channels) uint8, with each side divided by `scale`."""
+    scale: what the sides will be divided by, so that a JPEG can be decoded at a smaller size.
+    """
     if isinstance(image, np.ndarray):
-        pixels = _resized(_checked(image), shrunk_size(size_of(image), scale))
-    else:
-        pixels = read_image(Path(image), scale)
+        return _checked(image)
+    with _opened(image) as opened:
+        if opened.mode == "F":
+            raise ValueError("floating-point pixels have no known range; save it with 8 or 16 bits")
+        if opened is image:  # The caller's own, which must not be changed.
+            return _values(ImageOps.exif_transpose(opened))
+        assert isinstance(opened, ImageFile.ImageFile)
+        if (pages := _page_count(opened)) > 1:
+            raise ValueError(f"it holds {pages} pages; save each page as a file of its own")
+        if _is_deep_colour(opened):
+            return _deep_colour(opened)
+        stated = _stated_range(opened)
+        opened.draft(None, (max(1, int(opened.width / scale)), max(1, int(opened.height / scale))))
+        ImageOps.exif_transpose(opened, in_place=True)
+        return to_8_bits(_values(opened), stated) if stated else _values(opened)
+
+
+def read_image(image: ImageLike, scale: float = 1, depth: DepthRule = bits_used) -> np.ndarray:
+    """Return upright uint8 pixels, with each side divided by `scale`: (H, W, 1) if they are grey, else RGB.
+
+    depth: gives the bit depth of values that are stored in 16 bits. The default guesses, so it is only for display.
+    """
+    pixels = decode(image, scale)
+    if pixels.dtype != np.uint8:
+        with reading(name_of(image)):
+            pixels = to_8_bits(pixels, depth(pixels))
+    return pixels if scale == 1 else _resized(pixels, shrunk_size(image_size(image), scale))
+
+
+def to_pixels(image: ImageLike, channels: int, scale: float = 1, depth: DepthRule = bits_used) -> np.ndarray:
+    """Return what `read_image` does, with one channel or with three."""
+    pixels = read_image(image, scale, depth)
     if pixels.shape[2] == channels:
         return pixels
     if channels == 3:
@@ -111,7 +169,11 @@ def to_pixels(image: ImageLike, channels: int, scale: float = 1) -> np.ndarray:
 
 
 def name_of(image: ImageLike) -> str:
-    return "the array" if isinstance(image, np.ndarray) else str(image)
+    if isinstance(image, str | os.PathLike):
+        return str(image)
+    return (
+        image.name if isinstance(image, ImageBytes) else "the array" if isinstance(image, np.ndarray) else "the image"
+    )
 
 
 def is_thresholded(pixels: np.ndarray) -> bool:
@@ -140,21 +202,57 @@ def tiled(pixels: np.ndarray, size: Size) -> np.ndarray:
     return pixels.take(rows, axis=0, mode="wrap").take(columns, axis=1, mode="wrap")
 
 
-def _deep_colour(path: Path) -> np.ndarray:
+def _values(image: Image.Image) -> np.ndarray:
+    mode = "L" if image.mode in ("1", "L", "LA") else image.mode if image.mode.startswith("I") else "RGB"
+    return np.atleast_3d(np.asarray(image if image.mode == mode else image.convert(mode)))
+
+
+def _orientation(image: Image.Image) -> int | None:
+    # A PNG may keep its tags after its pixels, so getexif() decodes those. Searching the bytes is far quicker.
+    if image.format == "PNG" and isinstance(image, ImageFile.ImageFile) and image.fp:
+        content = _content(image)
+        if not any(mark in content for mark in PNG_ORIENTATION_MARKS):
+            return None
+    return image.getexif().get(ExifTags.Base.Orientation)
+
+
+def _page_count(image: ImageFile.ImageFile) -> int:
+    """Previews, which phones add to a JPEG and scanners to a TIFF, are not pages."""
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return 1
+    kinds = [page.getexif().get(ExifTags.Base.NewSubfileType, 0) for page in ImageSequence.Iterator(image)]
+    image.seek(0)
+    return 1 + sum(not kind & TIFF_PREVIEW for kind in kinds[1:])
+
+
+def _stated_range(image: ImageFile.ImageFile) -> int | None:
+    """Return the depth of Pillow's values, for the deep files that say how far their values can go."""
+    if image.format == "TIFF" and image.getexif().get(ExifTags.Base.BitsPerSample) in (12, (12,)):
+        return 12
+    # Pillow stretches a PGM's values to 16 bits. It leaves out the decoder that does so if they need no stretching.
+    return 16 if image.format == "PPM" and image.mode == "I" and image.tile[0].codec_name != "raw" else None
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    layouts = " ".join(str(tile.args) for tile in image.tile)
+    deep = "65535" in layouts if image.format == "PPM" else ";16" in layouts and image.format != "BMP"
+    return deep and image.mode.startswith("RGB")
+
+
+def _deep_colour(image: ImageFile.ImageFile) -> np.ndarray:
     """Pillow keeps only each colour's high byte, which would leave a 12-bit picture nearly black."""
     import cv2  # Late, as it is slow to import.
 
-    deep = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    deep = cv2.imdecode(np.frombuffer(_content(image), np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
     if deep is None:
         raise ValueError("not a readable image")
     return deep[..., ::-1]
 
 
-def _to_bytes(pixels: np.ndarray) -> np.ndarray:
-    if pixels.dtype != np.uint8:
-        bits = 12 if pixels.max() < 4096 else 16  # Cameras keep 12-bit readings in 16-bit files.
-        pixels = (pixels >> (bits - 8)).clip(0, 255).astype(np.uint8)
-    return np.atleast_3d(pixels)
+def _content(image: ImageFile.ImageFile) -> bytes:
+    assert image.fp, "the file is open until its pixels are loaded"
+    image.fp.seek(0)
+    return image.fp.read()
 
 
 def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
@@ -169,17 +267,29 @@ def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
 
 def _checked(array: np.ndarray) -> np.ndarray:
     shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (1, 3))
-    if array.dtype != np.uint8 or not shaped or not array.size:
-        raise EdgekitError(f"expected a uint8 array, H×W grey or H×W×3 RGB, got {array.dtype} {array.shape}")
+    if array.dtype not in (np.uint8, np.uint16) or not shaped or not array.size:
+        raise EdgekitError(f"expected a uint16 or uint8 array, H×W grey or H×W×3 RGB, got {array.dtype} {array.shape}")
     return np.atleast_3d(array)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
-    with reading(path, Image.DecompressionBombError, SyntaxError):
+def _opened(image: Encoded | Image.Image) -> Iterator[Image.Image]:
+    check_image_type(image)
+    with reading(name_of(image), Image.DecompressionBombError, SyntaxError, EOFError):
+        if isinstance(image, Image.Image):
+            if not image.width * image.height:
+                raise ValueError("it has no pixels")
+            yield image
+            return
         try:
-            # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
-            with open_bytes(path) as file, Image.open(file, formats=FORMATS) as image:
-                yield image
+            with _stream(image) as file, Image.open(file, formats=FORMATS) as opened:
+                yield opened
         except UnidentifiedImageError:
-            raise ValueError("not a readable image") from None
+            raise ValueError("not a readable image; edgekit reads PNG, JPEG, BMP, TIFF, WebP, GIF and PGM") from None
+
+
+def _stream(image: Encoded) -> BinaryIO:
+    if isinstance(image, str | os.PathLike):
+        # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles one that is turned.
+        return open_bytes(Path(image))
+    return io.BytesIO(image.content if isinstance(image, ImageBytes) else image)

@@ -1,7 +1,7 @@
 """The one rule by which every command lists a folder: all subfolders are read, and hidden entries are not data."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from edgekit.core.console import say
@@ -33,21 +33,25 @@ def files_in(folder: Path) -> list[Path]:
     return sorted(_walk(folder, frozenset()))
 
 
-def images_in(folder: Path) -> list[Path]:
-    """Return the images among `files_in`, and warn of the other files."""
-    found = {path: is_image(path) for path in files_in(folder)}
+def images_in(folder: Path, skipping: Iterable[PathLike | None] = ()) -> list[Path]:
+    """Return the images among `files_in`, and warn of the other files.
+
+    skipping: the command's own output folders, in case they lie inside this one.
+    """
+    outputs = frozenset(Path(each).resolve() for each in skipping if each) - {folder.resolve()}
+    found = {path: is_image(path) for path in sorted(_walk(folder, outputs))}
     if others := [path for path, image in found.items() if not image and path.suffix != ".ignore"]:
         say(f"warning: files that are not images were left out: {some_of(others)}")
     return [path for path, image in found.items() if image]
 
 
-def find_images(places: PathLike | Sequence[PathLike]) -> list[Path]:
+def find_images(places: PathLike | Sequence[PathLike], skipping: Sequence[PathLike | None] = ()) -> list[Path]:
     """Return the files named, in order, with each folder replaced by its images."""
     found = []
     for place in as_paths(places):
         if not place.exists():
             raise EdgekitError(f"{place}: no such image or folder")
-        images = images_in(place) if place.is_dir() else [place]
+        images = images_in(place, skipping) if place.is_dir() else [place]
         if not images:
             raise EdgekitError(f"{place} holds no images")
         found += images
@@ -59,8 +63,8 @@ def some_of(paths: Sequence[Path]) -> str:
     return f"{first} and {len(others)} more" if others else str(first)
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in ancestors:  # A link to a folder above, whose files are listed already.
+def _walk(folder: Path, left_out: frozenset[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in left_out:  # Such as a link to a folder above, which would never end.
         return
     try:
         with os.scandir(folder) as scan:
@@ -68,4 +72,4 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
     except OSError as error:
         raise EdgekitError(f"cannot list {folder}: {error.strerror}") from error
     for name, is_folder in entries:
-        yield from _walk(folder / name, ancestors | {real}) if is_folder else [folder / name]
+        yield from _walk(folder / name, left_out | {real}) if is_folder else [folder / name]

@@ -63,6 +63,7 @@ class Preprocessing(Record):
     golden: bool
     aligns: bool = False  # Whether a golden board is to be aligned and relit, or comes ready.
     scale: Factor = 1  # What each side of a training image was divided by.
+    bit_depth: Annotated[int, Field(ge=8, le=16)] | None = None  # The camera's, if it saves 16-bit files.
     multiple: Factor  # Of the input's height and width.
     usual_size: tuple[Side, Side]  # Width and height of the training images, after that.
     largest_size: tuple[Side, Side]
@@ -79,6 +80,16 @@ class Symmetry(Record):
 
     mirror: bool = True
     turn: bool = True
+
+
+class PictureRange(Record):
+    """What the pictures were like that a model is known to judge."""
+
+    lowest: dict[str, float]  # Of each figure in `picture_stats.Levels`.
+    highest: dict[str, float]
+    textures: str = Field(pattern="^[0-9a-f]{1024}$")  # A bit for each kind of texture that they showed, in hex.
+    unfamiliar: Share  # The most of one picture that no other picture's textures explained.
+    light: float = Field(ge=1)  # The factor by which training has prepared the model for more or less light.
 
 
 class Step(Record):
@@ -100,6 +111,8 @@ class Manifest(Versioned):
     anomaly: bool = False  # Whether its boxes are the cells of a heat map, to be joined and not suppressed.
     escape_bound: Share | None = None  # What those thresholds promise.
     not_learned: str | None = None  # Why the model is taken not to have learned. It then gives no PASS.
+    pictures: PictureRange | None = None
+    trained_on: tuple[str, ...] | None = None  # A short hash of each training image's pixels.
     group: str = BY_IMAGE  # What was kept together when validation images were held out.
     params: int = 0
     weights_sha256: str = ""

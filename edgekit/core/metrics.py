@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, TypedDict, cast
 
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
@@ -12,6 +12,7 @@ from edgekit.core.coco import Boxed, Row, box_rows, document
 from edgekit.core.masks import Outline, filled
 
 AT_50, AT_75 = 0, 5  # Positions among COCO's IoU thresholds 0.50, 0.55, ... 0.95.
+MAX_DETECTIONS = 100  # COCO's limit for one class in one image. It is raised for panels that hold more objects.
 
 
 class Truth(Boxed, Protocol):
@@ -19,6 +20,22 @@ class Truth(Boxed, Protocol):
     def size(self) -> tuple[int, int]: ...
     @property
     def outlines(self) -> Sequence[Outline]: ...
+
+
+class _MaskFigures(TypedDict, total=False):
+    mask_ap: float
+    mask_ap50: float
+    mask_ap75: float
+
+
+class Figures(_MaskFigures):
+    ap: float
+    ap50: float
+    ap75: float
+
+
+class AccuracyFigures(Figures):
+    per_class: dict[str, Figures]
 
 
 @dataclass(frozen=True)
@@ -43,20 +60,21 @@ class Accuracy:
     def _mean(self, thresholds: int | slice) -> float:
         return float(np.mean([table[thresholds] for table in self.precision.values()]))
 
-    def _of(self, name: str) -> "Accuracy":
-        outlined = self.masks._of(name) if self.masks and name in self.masks.precision else None
+    def of(self, name: str) -> "Accuracy":
+        outlined = self.masks.of(name) if self.masks and name in self.masks.precision else None
         return Accuracy({name: self.precision[name]}, outlined)
 
-    def _figures(self) -> dict[str, Any]:
-        of_masks = {f"mask_{key}": value for key, value in self.masks._figures().items()} if self.masks else {}
-        return {"ap": self.ap, "ap50": self.ap50, "ap75": self.ap75} | of_masks
+    def figures(self) -> Figures:
+        of_masks = {f"mask_{key}": value for key, value in self.masks.figures().items()} if self.masks else {}
+        return cast(Figures, {"ap": self.ap, "ap50": self.ap50, "ap75": self.ap75, **of_masks})
 
-    def to_json(self) -> dict[str, Any]:
-        return self._figures() | {"per_class": {name: self._of(name)._figures() for name in self.precision}}
+    def to_json(self) -> AccuracyFigures:
+        return {**self.figures(), "per_class": {name: self.of(name).figures() for name in self.precision}}
 
 
 def coco_accuracy(truths: Sequence[Truth], found: Sequence[Detections], classes: Sequence[str]) -> Accuracy:
     """Score the detections of each image against its labels; both index into `classes`."""
+    crowd = max(np.bincount(truth.labels).max(initial=0) for truth in truths).item()
 
     def scored(
         kind: str, true_rows: Callable[[Any], Iterator[Row]], found_rows: Callable[[Any], Iterator[Row]]
@@ -66,9 +84,10 @@ def coco_accuracy(truths: Sequence[Truth], found: Sequence[Detections], classes:
             _as_coco(map(true_rows, truths), truths, classes),
         )
         scorer = COCOeval_faster(theirs, ours, kind, print_function=lambda *_: None)
+        scorer.params.maxDets = [max(MAX_DETECTIONS, 2 * crowd)]
         scorer.evaluate()
         scorer.accumulate()
-        precision = scorer.eval["precision"][..., 0, -1]  # Objects of any area, 100 detections an image.
+        precision = scorer.eval["precision"][..., 0, -1]  # Objects of any area.
         tables = {name: precision[..., index] for index, name in enumerate(classes)}
         return Accuracy({name: table for name, table in tables.items() if table.min() >= 0})
 

@@ -9,9 +9,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from PIL import Image
 
+from edgekit.core.bit_depth import bits_used, to_8_bits
 from edgekit.core.console import track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import is_grey, read_image, to_pixels
+from edgekit.core.images import decode, is_grey, to_pixels
 from edgekit.data.dataset import Sample
 
 SIDE, COARSE_SIDE = 32, 8  # Of a sketch; and of the shading that is taken out of it, which unlike boards share.
@@ -23,6 +24,7 @@ class Signature(NamedTuple):
     grey: bool
     digest: bytes  # Of the pixels, however they are stored.
     sketch: np.ndarray  # Of length 1, or 0 for a flat image.
+    bits: int | None  # That its values need, if they are stored in 16.
 
 
 _KNOWN: WeakKeyDictionary[Sample, Signature] = WeakKeyDictionary()
@@ -34,6 +36,16 @@ def signatures_of(samples: Sequence[Sample]) -> list[Signature]:
     with ThreadPoolExecutor(4) as pool:
         _KNOWN.update(zip(track(new, "reading images"), pool.map(_signature, new), strict=True))
     return [_KNOWN[sample] for sample in samples]
+
+
+def short_hashes(samples: Sequence[Sample]) -> list[str]:
+    """Return the keys by which a model knows its training images, whatever their names and labels become."""
+    return [signature.digest[:6].hex() for signature in signatures_of(samples)]
+
+
+def bit_depth_of(samples: Sequence[Sample]) -> int | None:
+    """Return the depth of the camera that saved the 16-bit images among these, going by the brightest of them."""
+    return max(filter(None, (signature.bits for signature in signatures_of(samples))), default=None)
 
 
 def alike(samples: Sequence[Sample], others: Sequence[Sample]) -> Iterator[np.ndarray]:
@@ -55,7 +67,9 @@ def boards_of(samples: Sequence[Sample]) -> list[int]:
 
 
 def _signature(sample: Sample) -> Signature:
-    pixels = read_image(sample.image)
+    stored = decode(sample.image)
+    bits = None if stored.dtype == np.uint8 else bits_used(stored)
+    pixels = to_8_bits(stored, bits) if bits else stored
     if pixels.shape[1::-1] != sample.size:
         raise EdgekitError(f"{sample.image}: its header and its pixels disagree on which way is up")
     shades = to_pixels(pixels, 1)[..., 0]
@@ -63,5 +77,5 @@ def _signature(sample: Sample) -> Signature:
     shading = small.reduce(SIDE // COARSE_SIDE).resize(small.size, Image.Resampling.NEAREST)
     detail = (np.asarray(small, np.float32) - np.asarray(shading)).ravel()
     return Signature(
-        is_grey(pixels), hashlib.sha256(shades.tobytes()).digest(), detail / max(np.linalg.norm(detail), 1)
+        is_grey(pixels), hashlib.sha256(shades.tobytes()).digest(), detail / max(np.linalg.norm(detail), 1), bits
     )

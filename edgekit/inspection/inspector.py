@@ -1,25 +1,30 @@
 """One board in, one verdict out."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple, overload
 
 import numpy as np
 
 from edgekit.core.boxes import Detections, centres
-from edgekit.core.errors import EdgekitError
-from edgekit.core.images import ImageLike, Size, name_of
-from edgekit.data.golden import GoldenBoards
-from edgekit.inspection.blank import fault_of
+from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.images import ImageLike, Size, check_image_type, name_of
+from edgekit.core.picture_stats import CELL, PictureStats
+from edgekit.inspection import picture_checks as checks
+from edgekit.inspection.golden_lookup import GoldenLookup
+from edgekit.inspection.learning import not_learned
+from edgekit.inspection.picture_range import NARROW_LIGHT
 from edgekit.inspection.regions import Region, as_boxes, regions_beside, within
-from edgekit.runtime.predictor import Predictor
-from edgekit.runtime.preprocess import Frame, Preprocessor
+from edgekit.runtime.align import MAX_GAIN, Alignment
+from edgekit.runtime.predictor import Images, Predictor
+from edgekit.runtime.preprocess import Frame, Preprocessor, stacked_with
 
-SURE = 0.5  # A finding with a lower score is doubtful.
+FAIL_SCORE = 0.5  # A board whose findings all score less is for review.
 
 Verdict = Literal["PASS", "FAIL", "REVIEW", "ERROR"]
+Heat = tuple[np.ndarray, np.ndarray]  # An anomaly model's (N, 4) cells and their (N,) scores.
 
 
 class Inspection(NamedTuple):
@@ -28,18 +33,34 @@ class Inspection(NamedTuple):
     found: Detections | None = None  # None after an ERROR.
     size: Size | None = None
     ms: float = 0.0
-    heat: tuple[np.ndarray, np.ndarray] | None = None  # An anomaly model's (N, 4) cells and their (N,) scores.
+    heat: Heat | None = None
+    doubts: tuple[str, ...] = ()  # What would keep the board from a PASS even if nothing were found.
 
-    def to_json(self) -> dict[str, Any]:
-        detections = [] if self.found is None else self.found.to_json()
-        return {"verdict": self.verdict, "reason": self.reason, "detections": detections, "ms": round(self.ms, 1)}
+    def doubting(self, *doubts: str) -> "Inspection":
+        """Return this result with more reasons not to trust it. A PASS becomes a REVIEW."""
+        if not doubts or self.verdict == "ERROR":
+            return self
+        if self.verdict == "PASS":
+            return self._replace(verdict="REVIEW", reason="; ".join(doubts), doubts=doubts)
+        return self._replace(reason="; ".join((self.reason, *doubts)), doubts=self.doubts + doubts)
+
+
+class _Board(NamedTuple):
+    """A picture that is ready for the networks."""
+
+    image: ImageLike
+    frames: list[Frame]  # One for each model.
+    alignment: Alignment | None
+    ignored: np.ndarray
+    doubts: list[str]
 
 
 class Inspector:
     """Judges boards with a loaded model. What goes wrong with one board is its ERROR, and is never raised.
 
-    golden: an image or array, or a folder of them. Boards are checked against it even if the model does not take it.
+    golden: an image, or a folder of them. Boards are checked against it even if the model does not take it.
     scale: how many times as large things appear as in training. Without it, a board of a doubtful size does not pass.
+    bit_depth: the camera's, for 16-bit files and arrays. By default, the one stored with the model.
     ignore: boxes in the golden board's pixels, or without one in each image's.
     anomaly: a model of good boards, whose regions are added as "unknown". `model` may be one itself.
     """
@@ -50,88 +71,151 @@ class Inspector:
         golden: ImageLike | None = None,
         *,
         scale: float | None = None,
+        bit_depth: int | None = None,
         ignore: Iterable[Region] = (),
         anomaly: Predictor | None = None,
     ) -> None:
         if anomaly and not anomaly.manifest.anomaly:
             raise EdgekitError("--anomaly takes a model made by edgekit anomaly, and this one is a detector")
-        if model.manifest.preprocessing.golden and golden is None:
+        if golden is None and model.manifest.preprocessing.golden:
             raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
-        self.model = model if scale is None else model.at_scale(scale)
-        self.anomaly = anomaly.at_scale(scale) if anomaly and scale else anomaly
-        self.classes = model.classes + (anomaly.classes if anomaly else ())
-        self._models = [each for each in (self.model, self.anomaly) if each]
-        # A class's findings fail a board from this score. What is only unknown never does.
-        self._sure = np.array(
-            [np.inf if each.manifest.anomaly else SURE for each in self._models for _ in each.classes]
+        self.models = [each.for_camera(scale, bit_depth) for each in (model, anomaly) if each]
+        self.classes = tuple(name for each in self.models for name in each.classes)
+        self.goldens = GoldenLookup(golden)
+        self._trusts_scale, self._ignored = scale is not None, as_boxes(ignore)
+        # What is only unknown never fails a board.
+        self._fail_scores = np.array(
+            [np.inf if each.manifest.anomaly else FAIL_SCORE for each in self.models for _ in each.classes]
         )
-        self.golden = golden if golden is None or isinstance(golden, np.ndarray) else GoldenBoards(Path(golden))
-        self._trusts_scale, self._regions = scale is not None, as_boxes(ignore)
-        self._preprocessor = Preprocessor(model.preprocessor.channels, model.preprocessor.scale, aligns=True)
 
-    def inspect(self, image: ImageLike) -> Inspection:
+    @overload
+    def inspect(self, image: ImageLike) -> Inspection: ...
+    @overload
+    def inspect(self, image: Images) -> list[Inspection]: ...
+
+    def inspect(self, image: ImageLike | Images) -> Inspection | list[Inspection]:
+        """Judge a path, an image file's bytes, a PIL image or an array; or each one of a list of those."""
+        images = image if isinstance(image, list | tuple) else [image]
+        for each in images:
+            check_image_type(each)
+        size = self.models[0].limits.batch
+        results = [each for start in range(0, len(images), size) for each in self._judge(images[start : start + size])]
+        return results if isinstance(image, list | tuple) else results[0]
+
+    def _judge(self, images: Sequence[ImageLike]) -> list[Inspection]:
         started = time.perf_counter()
         try:
-            result = self._judge(image)
-        except EdgekitError as error:
-            result = Inspection("ERROR", str(error))
+            boards = [self._prepare(image) for image in images]
+            outputs = [
+                model.run_batch([board.frames[index] for board in boards]) for index, model in enumerate(self.models)
+            ]
+            results = [self._conclude(board, own) for board, *own in zip(boards, *outputs, strict=True)]
         except Exception as error:  # Whatever a library raises, the line must get its answer.
-            result = Inspection("ERROR", f"{name_of(image)}: {type(error).__name__}: {error}")
-        return result._replace(ms=1000 * (time.perf_counter() - started))
+            if len(images) > 1:  # One bad picture must not cost the others of its batch their verdicts.
+                return [result for image in images for result in self._judge([image])]
+            cause = "" if isinstance(error, EdgekitError) else f"{name_of(images[0])}: {type(error).__name__}: "
+            results = [Inspection("ERROR", f"{cause}{error}")]
+        return [result._replace(ms=1000 * (time.perf_counter() - started) / len(images)) for result in results]
 
-    def _judge(self, image: ImageLike) -> Inspection:
-        frame = plain = self._preprocessor(image)
-        if fault := fault_of(frame.pixels):
-            raise EdgekitError(f"{name_of(image)} {fault}")
-        regions, golden = self._regions, self._golden_for(image)
-        if golden is not None:
-            paired = self._preprocessor.paired(frame, image, golden)
-            frame = paired if self.model.manifest.preprocessing.golden else frame._replace(placement=paired.placement)
-        if isinstance(golden, Path):
-            regions = np.vstack([regions, regions_beside(golden)])
-        found, heat = _look(self.model, self.model.preprocessor.completed(frame, image), frame, regions)
-        if self.anomaly:
-            alike = (self.anomaly.preprocessor.channels, self.anomaly.preprocessor.scale) == (
-                plain.pixels.shape[2],
-                plain.scale,
-            )
-            seen = self.anomaly.preprocessor.completed(plain, image) if alike else self.anomaly.read(image)
-            unknown, heat = _look(self.anomaly, seen, frame, regions)
+    def _prepare(self, image: ImageLike) -> _Board:
+        first = self.models[0].preprocessor
+        plain, stats = _measured(first, image)
+        golden = self.goldens.match(image)
+        ignored = np.vstack([self._ignored, regions_beside(golden)]) if isinstance(golden, Path) else self._ignored
+        alignment = None if golden is None else first.align(plain, image, golden)
+        frames: list[Frame] = []
+        doubts: list[str] = []
+        for model in self.models:
+            own = model.preprocessor
+            same = (own.channels, own.scale, own.bit_depth) == (first.channels, first.scale, first.bit_depth)
+            frame, own_stats = (plain, stats) if same else _measured(own, image)
+            if alignment and model.manifest.preprocessing.golden:
+                frames.append(stacked_with(frame, alignment))
+            else:
+                frames.append(own.with_reference(frame, image))
+            doubts += self._model_doubts(model, frames[-1], own_stats)
+        if alignment:
+            doubts += self._golden_doubts(stats, alignment, plain.scale, ignored)
+        return _Board(image, frames, alignment, ignored, list(dict.fromkeys(doubts)))
+
+    def _model_doubts(self, model: Predictor, frame: Frame, stats: PictureStats) -> Iterator[str]:
+        manifest = model.manifest
+        if cause := not_learned(manifest):
+            yield f"the model has not learned, so it can pass no board: {cause}"
+        if not self._trusts_scale and (doubt := model.scale_doubt(frame.size)):
+            yield doubt
+        if manifest.pictures:
+            yield from _described(checks.faults_against_training(stats, manifest.pictures), "the training pictures")
+        else:
+            yield from _described(checks.faults_for_any_model(stats.levels, manifest.preprocessing.channels))
+            if frame.alignment and manifest.preprocessing.references:
+                faults = checks.faults_against_golden(stats.levels, frame.alignment.source.levels, MAX_GAIN)
+                yield from _described(faults, "the good board in the model")
+
+    def _golden_doubts(
+        self, stats: PictureStats, alignment: Alignment, scale: float, ignored: np.ndarray
+    ) -> Iterator[str]:
+        manifest = self.models[0].manifest
+        # A model that sees the golden board is shown it in the picture's own light.
+        light = (
+            manifest.pictures.light
+            if manifest.pictures
+            else MAX_GAIN
+            if manifest.preprocessing.golden
+            else NARROW_LIGHT
+        )
+        if faults := list(checks.faults_against_golden(stats.levels, alignment.source.levels, light)):
+            yield from _described(faults, "the golden board")
+            return
+        unlike = checks.unlike_cells(stats.blocks, alignment.golden)
+        places = (np.argwhere(unlike)[:, ::-1] + 0.5) * CELL * scale
+        share = np.count_nonzero(~within(_on_golden(places, alignment, scale), ignored)) / unlike.size
+        if share > checks.UNLIKE_SHARE:
+            yield f"{share:.0%} of the picture does not resemble the golden board, so it may be partly covered"
+
+    def _conclude(self, board: _Board, outputs: Sequence[list[np.ndarray]]) -> Inspection:
+        size = board.frames[0].size
+        found, heat = _find(self.models[0], outputs[0], board)
+        if len(self.models) > 1:
+            unknown, heat = _find(self.models[1], outputs[1], board)
             found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
-        return Inspection(*self._verdict(found, frame.size), found, frame.size, heat=heat)
-
-    def _golden_for(self, image: ImageLike) -> Path | np.ndarray | None:
-        if not isinstance(self.golden, GoldenBoards):
-            return self.golden
-        if isinstance(image, np.ndarray) and self.golden.place.is_dir():
-            raise EdgekitError(f"an array has no name by which to find its golden board in {self.golden.place}")
-        return self.golden.match(Path(name_of(image)))
-
-    def _verdict(self, found: Detections, size: Size) -> tuple[Verdict, str]:
-        doubts = (each.scale_doubt(size) for each in self._models if not self._trusts_scale)
-        doubt = next(filter(None, doubts), None)
         names = ", ".join(f"{found.names.count(name)} {name}" for name in dict.fromkeys(found.names))
-        if (found.scores >= self._sure[found.labels]).any():
-            return "FAIL", "; ".join(filter(None, [f"found {names}", doubt]))
-        reasons = [*filter(None, [names and f"only doubtful or unknown findings: {names}", doubt])]
-        return ("REVIEW", "; ".join(reasons)) if reasons else ("PASS", "nothing found")
+        result = Inspection("PASS", "nothing found", found, size, heat=heat)
+        if (found.scores >= self._fail_scores[found.labels]).any():
+            result = result._replace(verdict="FAIL", reason=f"found {names}")
+        elif found:
+            result = result._replace(verdict="REVIEW", reason=f"only doubtful or unknown findings: {names}")
+        return result.doubting(*board.doubts)
 
 
-def _look(
-    model: Predictor, frame: Frame, placed: Frame, regions: np.ndarray
-) -> tuple[Detections, tuple[np.ndarray, np.ndarray] | None]:
-    """Return what a model finds outside the regions, and its heat if it is an anomaly model."""
-    outputs = boxes, scores, *_ = model.run(frame)
+def _measured(preprocessor: Preprocessor, image: ImageLike) -> tuple[Frame, PictureStats]:
+    frame = preprocessor.alone(image)
+    with reading(name_of(image)):
+        return frame, checks.measure_board(frame.pixels)
+
+
+def _described(faults: Iterable[str], standard: str = "") -> list[str]:
+    listed = ", and ".join(faults)
+    return [f"{f'compared with {standard}, ' if standard else ''}the picture is {listed}"] if listed else []
+
+
+def _find(model: Predictor, outputs: list[np.ndarray], board: _Board) -> tuple[Detections, Heat | None]:
+    """Return what a model finds outside the ignored regions, and its heat if it is an anomaly model."""
+
+    def counted(boxes: np.ndarray) -> np.ndarray:
+        return ~within(_on_golden(centres(boxes), board.alignment, board.frames[0].scale), board.ignored)
+
+    size = board.frames[0].size
     if not model.manifest.anomaly:
-        found = model.finish(outputs, frame.size)
-        return found.select(~within(_on_golden(centres(found.boxes), placed), regions)), None
+        found = model.finish(outputs, size)
+        return found.select(counted(found.boxes)), None
     # Cell by cell, or a defect beside a serial number would join its region and be dropped with it.
-    scores = scores * ~within(_on_golden(centres(boxes), placed), regions)[:, None]
-    return model.finish([boxes, scores], frame.size), (boxes, scores[:, 0])
+    cells, scores = outputs[0], outputs[1] * counted(outputs[0])[:, None]
+    return model.finish([cells, scores], size), (cells, scores[:, 0])
 
 
-def _on_golden(points: np.ndarray, frame: Frame) -> np.ndarray:
+def _on_golden(points: np.ndarray, alignment: Alignment | None, scale: float) -> np.ndarray:
     """Return where points of the image lie on its golden board."""
-    if frame.placement is None:
+    if alignment is None:
         return points
-    return (points - frame.scale * frame.placement[:, 2]) @ np.linalg.inv(frame.placement[:, :2]).T
+    return (points - scale * alignment.matrix[:, 2]) @ np.linalg.inv(alignment.matrix[:, :2]).T

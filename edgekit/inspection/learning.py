@@ -5,10 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgekit.core.boxes import Detections
+from edgekit.core.manifest import Manifest
 from edgekit.data import Sample
 from edgekit.inspection.escapes import Evidence
 
 MIN_RECALL, MIN_AP50 = 0.5, 0.1
+
+
+def not_learned(manifest: Manifest) -> str | None:
+    return manifest.not_learned
 
 
 def why_not_learned(

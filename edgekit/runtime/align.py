@@ -3,22 +3,26 @@
 The golden board is what gets moved, so that the picture keeps its sharpness and its coordinates.
 """
 
+import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 from edgekit.core.images import is_thresholded
+from edgekit.core.picture_stats import Levels, halved, measure, to_grey
 
 THUMBNAIL = 512  # The longest side at most, for the first fit and for the light.
+NARROWEST = 64  # The shortest side at least, which comes first on a long strip.
 LANDMARKS, PATCH, WINDOW = 48, 32, 17  # Corners to follow; and the pixels kept and compared around each.
 FEWEST_LANDMARKS = 6
 SLIP = 1.0  # Pixels by which a landmark may disagree with the others.
 SHADING, LIGHT = 4, 12  # Blurs, in pixels of the thumbnail.
 LEAST_LIKENESS = 0.75  # The correlation between the details of the two thumbnails.
 LEAST_IN_VIEW = 0.9
-MOST_GAIN = 1.9
+MAX_GAIN = 1.9
 UNIT_GAIN = 128  # As a byte.
 FRACTION_BITS = 4
 
@@ -30,6 +34,7 @@ class Mismatch(ValueError):
 class Alignment(NamedTuple):
     golden: np.ndarray  # As the picture's camera would have seen it.
     matrix: np.ndarray  # 2×3, from the golden board's pixels to the picture's.
+    source: "Golden"
 
 
 class Golden:
@@ -39,8 +44,9 @@ class Golden:
         self.pixels = pixels
         self._outline = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * np.subtract(pixels.shape[1::-1], 1)
         self._thresholded = is_thresholded(pixels)
-        self._halvings = max(0, int(np.ceil(np.log2(max(pixels.shape[:2]) / THUMBNAIL))))
-        self._thumbnail = _halved(pixels, self._halvings)
+        shorter, longer = sorted(pixels.shape[:2])
+        self._halvings = max(0, min(math.ceil(math.log2(longer / THUMBNAIL)), int(math.log2(shorter / NARROWEST))))
+        self._thumbnail = halved(pixels, self._halvings)
         self._detail = _detail(self._thumbnail)
         spacing = np.sqrt(self._detail.size / LANDMARKS) / 2
         corners = cv2.goodFeaturesToTrack(self._detail, LANDMARKS, 0.02, spacing, blockSize=5)
@@ -51,8 +57,12 @@ class Golden:
         self._landmarks = np.rint(moved(self._corners, self._enlarge))
         self._patches = self._patches_of(pixels, np.eye(3))
 
+    @cached_property
+    def levels(self) -> Levels:
+        return measure(self.pixels).levels
+
     def over(self, picture: np.ndarray) -> Alignment:
-        thumbnail = _halved(picture, self._halvings)
+        thumbnail = halved(picture, self._halvings)
         if min(*thumbnail.shape[:2], *self._detail.shape) < WINDOW:
             raise Mismatch("it is too small to align")
         detail = _detail(thumbnail)
@@ -64,13 +74,13 @@ class Golden:
         if (share := self._in_view(detail, rough).mean()) < LEAST_IN_VIEW:
             raise Mismatch(f"only {share:.0%} of the board is in view")
         matrix = self._exactly(picture, self._enlarge @ rough @ np.linalg.inv(self._enlarge))[:2]
-        lit = self.pixels if self._thresholded else self._lit_like(self._taken_back(thumbnail, rough))
+        lit = self._lit_like(self._taken_back(thumbnail, rough))
         blend = cv2.INTER_NEAREST if self._thresholded else cv2.INTER_LINEAR
         laid = cv2.warpAffine(lit, matrix, picture.shape[1::-1], None, blend, cv2.BORDER_REPLICATE)
         # Where the golden board has no pixels, the picture keeps its own. BORDER_TRANSPARENT takes twice as long.
         outline = np.int32(np.rint(moved(self._outline, matrix) * 2**FRACTION_BITS))
         beyond = cv2.fillConvexPoly(np.ones(picture.shape[:2], np.uint8), outline, 0, shift=FRACTION_BITS)
-        return Alignment(np.atleast_3d(cv2.copyTo(picture, beyond, laid)), matrix)
+        return Alignment(np.atleast_3d(cv2.copyTo(picture, beyond, laid)), matrix, self)
 
     def _roughly(self, detail: np.ndarray) -> np.ndarray | None:
         """Return the 3×3 transform between the thumbnails: first a shift of any length, then a small turn."""
@@ -102,7 +112,7 @@ class Golden:
         around = np.stack(np.meshgrid(*[np.arange(PATCH) - PATCH // 2] * 2), axis=-1)
         places = np.tile(moved(self._landmarks, matrix), PATCH**2) + np.float32(around @ matrix[:2, :2].T).ravel()
         column = cv2.remap(pixels, places.reshape(-1, PATCH, 2), None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-        return _standardised(_grey(column).reshape(-1, PATCH**2), axis=1).reshape(-1, PATCH)
+        return _standardised(to_grey(column).reshape(-1, PATCH**2), axis=1).reshape(-1, PATCH)
 
     def _likeness(self, detail: np.ndarray, matrix: np.ndarray) -> float:
         shown = self._in_view(detail, matrix)
@@ -119,9 +129,13 @@ class Golden:
 
     def _lit_like(self, thumbnail: np.ndarray) -> np.ndarray:
         """Light is taken to change only slowly across a board, so that no defect is evened out with it."""
-        theirs, ours = (_light(each) for each in (thumbnail, self._thumbnail))
-        if not 1 / MOST_GAIN <= (overall := theirs.mean() / ours.mean()) <= MOST_GAIN:
+        # A black-and-white picture has no shading, and its mean follows its content.
+        light = (lambda each: each.max(keepdims=True) + np.float32(1)) if self._thresholded else _light
+        theirs, ours = light(thumbnail), light(self._thumbnail)
+        if not 1 / MAX_GAIN <= (overall := theirs.mean() / ours.mean()) <= MAX_GAIN:
             raise Mismatch(f"it is {overall:.2f} times as bright")
+        if self._thresholded:
+            return cv2.convertScaleAbs(self.pixels, alpha=float(overall))
         gain = cv2.resize(cv2.convertScaleAbs(theirs / ours, alpha=UNIT_GAIN), self.pixels.shape[1::-1])
         return cv2.multiply(self.pixels, gain, gain, 1 / UNIT_GAIN)
 
@@ -159,21 +173,9 @@ def _fit(before: np.ndarray, after: np.ndarray, estimate: Callable[..., Any]) ->
     return np.vstack([matrix, (0, 0, 1)]) if agree.sum() >= max(FEWEST_LANDMARKS, len(before) / 3) else None
 
 
-def _halved(pixels: np.ndarray, times: int) -> np.ndarray:
-    for _ in range(times):  # Exact halves have a far quicker kernel than any other ratio.
-        height, width = (max(1, side // 2) for side in pixels.shape[:2])
-        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
-    return pixels
-
-
-def _grey(pixels: np.ndarray) -> np.ndarray:
-    pixels = np.atleast_3d(pixels)
-    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.shape[2] == 3 else pixels[..., 0]
-
-
 def _detail(thumbnail: np.ndarray) -> np.ndarray:
     """Return it without its shading or its noise, around a grey of 128."""
-    grey = np.float32(_grey(thumbnail))
+    grey = np.float32(to_grey(thumbnail))
     return _standardised(cv2.blur(grey, (3, 3)) - cv2.blur(grey, (4 * SHADING + 1,) * 2), axis=None)
 
 
@@ -183,4 +185,4 @@ def _standardised(values: np.ndarray, axis: int | None) -> np.ndarray:
 
 
 def _light(thumbnail: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(np.float32(_halved(thumbnail, 2)) + 1, (0, 0), LIGHT / 4)
+    return cv2.GaussianBlur(np.float32(halved(thumbnail, 2)) + 1, (0, 0), LIGHT / 4)

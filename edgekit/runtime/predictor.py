@@ -1,8 +1,9 @@
 """From an image to its detections, the same way for every back end."""
 
+import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -15,13 +16,14 @@ from edgekit.core.masks import Masks
 from edgekit.runtime.nms import suppress
 from edgekit.runtime.preprocess import OTHER_SCALE, Frame, Preprocessor
 from edgekit.runtime.runner import Limits, Runner
-from edgekit.runtime.tiles import run_in_tiles
+from edgekit.runtime.tiles import run_images
 from edgekit.runtime.unknown import regions
 
 DEFAULT_THRESHOLD = 0.3
 SCALES = (0.125, 16)
 ANY_RUNNER = Limits()
 
+Images = list[Any] | tuple[ImageLike, ...]  # A list of paths is no list of any kind of image to a type checker.
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -36,31 +38,66 @@ class Predictor:
         self.thresholds = np.array(stored, np.float32)
         wanted = manifest.preprocessing
         references = [unpacked(each, wanted.channels) for each in wanted.references]
-        self.preprocessor = Preprocessor(wanted.channels, wanted.scale, wanted.aligns, references)
+        self.preprocessor = Preprocessor(wanted.channels, wanted.scale, wanted.aligns, references, wanted.bit_depth)
 
-    def at_scale(self, scale: float) -> "Predictor":
-        """From now on, take images in which things are `scale` times as large as in the training images."""
-        if not SCALES[0] <= scale <= SCALES[1]:
+    def for_camera(self, scale: float | None = None, bit_depth: int | None = None) -> "Predictor":
+        """Return a view of this model, which shares its network, for another camera. None keeps this one's setting.
+
+        scale: how many times as large things appear as in the training images.
+        """
+        if scale is not None and not SCALES[0] <= scale <= SCALES[1]:
             raise EdgekitError(f"the scale must be from {SCALES[0]} to {SCALES[1]}, got {scale}")
-        self.preprocessor = self.preprocessor.at_scale(scale * self.manifest.preprocessing.scale)
-        return self
+        other = copy.copy(self)
+        other.preprocessor = self.preprocessor.for_camera(
+            scale and scale * self.manifest.preprocessing.scale, bit_depth
+        )
+        return other
 
+    @overload
     def predict(
         self,
         image: ImageLike,
-        golden: ImageLike | None = None,
+        golden: ImageLike | None = ...,
+        *,
+        min_score: float | None = ...,
+        limit: int | None = ...,
+    ) -> Detections: ...
+    @overload
+    def predict(
+        self,
+        image: Images,
+        golden: ImageLike | Images | None = ...,
+        *,
+        min_score: float | None = ...,
+        limit: int | None = ...,
+    ) -> list[Detections]: ...
+
+    def predict(
+        self,
+        image: ImageLike | Images,
+        golden: ImageLike | Images | None = None,
         *,
         min_score: float | None = None,
         limit: int | None = None,
-    ) -> Detections:
-        """Return what is found in a file or a uint8 array (H×W grey or H×W×3 RGB) of any size.
+    ) -> Detections | list[Detections]:
+        """Return what is found in an image of any size, or in each one of a list.
 
-        golden: the same board without defects, for a model that was trained with them.
+        image: a path, an image file's bytes, a PIL image, or an array (H×W grey or H×W×3 RGB).
+        golden: the same board without defects, for a model that was trained with them; or one for each image.
         min_score: takes the place of the model's stored thresholds.
         limit: keep only so many of the most confident detections.
         """
-        frame = self.read(image, golden)
-        return self.finish(self.run(frame), frame.size, min_score=min_score, limit=limit)
+        images = image if isinstance(image, list | tuple) else [image]
+        goldens = golden if isinstance(golden, list | tuple) else [golden] * len(images)
+        if len(goldens) != len(images):
+            raise EdgekitError(f"got {len(images)} images and {len(goldens)} golden boards; give one, or one for each")
+        found = []
+        for start in range(0, len(images), self.limits.batch):
+            batch = slice(start, start + self.limits.batch)
+            frames = list(map(self.read, images[batch], goldens[batch]))
+            for frame, outputs in zip(frames, self.run_batch(frames), strict=True):
+                found.append(self.finish(outputs, frame.size, min_score=min_score, limit=limit))
+        return found if isinstance(image, list | tuple) else found[0]
 
     def read(self, image: ImageLike, golden: ImageLike | None = None) -> Frame:
         wanted = self.manifest.preprocessing
@@ -72,8 +109,16 @@ class Predictor:
 
     def run(self, frame: Frame) -> list[np.ndarray]:
         """Return the network's outputs, with the boxes in pixels of the image as it was given."""
-        boxes, *others = run_in_tiles(self.runner, self.limits, frame.pixels, self.manifest.preprocessing.multiple)
-        return [boxes if frame.scale == 1 else boxes * frame.scale, *others]
+        return self.run_batch([frame])[0]
+
+    def run_batch(self, frames: Sequence[Frame]) -> list[list[np.ndarray]]:
+        """As `run`, for as many frames as the back end takes at once."""
+        pixels = [frame.pixels for frame in frames]
+        outputs = run_images(self.runner, self.limits, pixels, self.manifest.preprocessing.multiple)
+        return [
+            [boxes if frame.scale == 1 else boxes * frame.scale, *others]
+            for frame, (boxes, *others) in zip(frames, outputs, strict=True)
+        ]
 
     def finish(
         self, outputs: Sequence[np.ndarray], size: Size, *, min_score: float | None = None, limit: int | None = None

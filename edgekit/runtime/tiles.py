@@ -5,7 +5,7 @@ the image had been whole, so that a seam neither cuts nor doubles a defect.
 """
 
 import math
-from itertools import pairwise, product
+from itertools import groupby, pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +40,18 @@ def spans(length: int, shortest: int, longest: int, multiple: int) -> list[Span]
     return [Span(start, start + side * multiple, *middle) for start, middle in zip(starts, middles, strict=True)]
 
 
+def run_images(runner: Runner, limits: Limits, images: list[np.ndarray], multiple: int) -> list[list[np.ndarray]]:
+    """Return the network's outputs for each (H, W, C) image. Neighbours of one size go through it together."""
+    outputs = []
+    for shape, alike in groupby(images, np.shape):
+        if all(side <= longest for side, longest in zip(shape, limits.largest, strict=False)):
+            outputs += _run(runner, list(alike), multiple)
+        else:
+            outputs += [run_in_tiles(runner, limits, pixels, multiple) for pixels in alike]
+    return outputs
+
+
 def run_in_tiles(runner: Runner, limits: Limits, pixels: np.ndarray, multiple: int) -> list[np.ndarray]:
-    """Return the network's outputs for one (H, W, C) image."""
-    if all(side <= longest for side, longest in zip(pixels.shape, limits.largest, strict=False)):
-        return _run(runner, [pixels], multiple)[0]
     tiles = list(product(*map(spans, pixels.shape, limits.smallest, limits.largest, [multiple] * 2)))
     parts = []
     for first in range(0, len(tiles), limits.batch):

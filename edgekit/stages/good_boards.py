@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgekit.core.errors import EdgekitError
+from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.images import packed, to_pixels, unpacked
 from edgekit.core.listing import find_images, some_of
 from edgekit.data import Dataset, Sample
 from edgekit.data.similarity import boards_of, signatures_of
 from edgekit.data.tree import Tree
-from edgekit.inspection.blank import fault_of
+from edgekit.inspection.picture_checks import measure_board
 from edgekit.runtime.preprocess import Preprocessor, Unmatched
 from edgekit.train.images import ImageCache
 
@@ -28,8 +28,8 @@ class GoodBoards:
         samples = _different_pictures(folder)
         self.channels = 1 if all(signature.grey for signature in signatures_of(samples)) else 3
         for sample in samples:
-            if fault := fault_of(to_pixels(sample.image, self.channels)):
-                raise EdgekitError(f"{sample.image} {fault}, so it cannot be learned as a good board")
+            with reading(f"{sample.image} cannot be learned as a good board"):
+                measure_board(to_pixels(sample.image, self.channels))
         count = min(MOST_HELD_OUT, round(HELD_OUT * len(samples)))
         firsts = self._first_pictures(samples) if compare else {}
         if len(samples) - len(firsts) <= count:

@@ -8,11 +8,12 @@ from edgekit.core.errors import needs_extra
 if TYPE_CHECKING:
     from edgekit.workflows._bench import bench
     from edgekit.workflows._check import check
-    from edgekit.workflows._evaluate import evaluate, threshold
+    from edgekit.workflows._evaluate import evaluate
     from edgekit.workflows._export import export
     from edgekit.workflows._inspect import inspect, inspect_each
     from edgekit.workflows._predict import predict
     from edgekit.workflows._synth import synth
+    from edgekit.workflows._threshold import threshold
     from edgekit.workflows.adding import fewshot
     from edgekit.workflows.anomalies import anomaly
     from edgekit.workflows.chain import demo, run
@@ -46,7 +47,8 @@ _MODULES = {
     "_check": ("check",),
     "_export": ("export",),
     "_inspect": ("inspect", "inspect_each"),
-    "_evaluate": ("evaluate", "threshold"),
+    "_evaluate": ("evaluate",),
+    "_threshold": ("threshold",),
     "_predict": ("predict",),
     "_synth": ("synth",),
     "training": ("distill", "prune", "quantize", "train"),

@@ -16,6 +16,7 @@ from edgekit.core.files import PathLike, read_text
 from edgekit.core.folders import output_folder, refuse_foreign, remove
 from edgekit.core.manifest import Record
 from edgekit.data import DataLike, Sample
+from edgekit.inspection.thresholds import check_escape_rate
 from edgekit.loading import load_for_many
 from edgekit.runtime.scoring import score
 from edgekit.stages.labelling import Labelling, Unlabelled
@@ -28,7 +29,6 @@ from edgekit.teachers import TEACHERS
 from edgekit.train.schedule import Budget
 from edgekit.train.team import require_one_process
 from edgekit.workflows import shipping
-from edgekit.workflows._evaluate import check_escape_rate
 from edgekit.workflows._export import export
 from edgekit.workflows.shipping import MODEL, TEACHER, Candidate, compare, ship, within_tolerance
 

@@ -1,0 +1,140 @@
+"""Measuring a picture's light, focus, colour and texture, in a small share of the time that a network takes."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+CELL = 32  # The side in pixels of the squares whose texture is described.
+SMALLEST_SIDE = 16
+TAIL = 0.002  # The share of the picture that may be darker than its black level, or brighter than its white level.
+DIRECTIONS, LAGS = ((1, 0), (0, 1), (1, 1), (-1, 1)), (1, 2, 8)
+SAMPLED_PIXELS = 250_000  # In larger pictures, sharpness is measured on evenly spaced rows that hold this many.
+TEXTURE_BINS = (16, 16, 16)  # Of a cell's brightness, fine detail and coarse detail.
+FLAT = 0.004  # Detail below this share of the white level is taken for none.
+
+
+class Levels(NamedTuple):
+    """The figures of a picture that have a usual range. None depends on the exposure, except `white`."""
+
+    white: float  # The grey level of its brightest parts.
+    mean: float  # As a share of that.
+    contrast: float  # From its darkest parts to its brightest, likewise.
+    glare: float  # The share of it that is pure white.
+    sharpness: float  # About 0.1 for perfect edges, and 0 for a picture far out of focus.
+    directional_sharpness: float  # The same along the direction in which it is lowest.
+    fine_detail: float  # Another measure of the same, which is steadier but which noise raises too.
+    noise: float  # Its standard deviation, as a share of the white level.
+    featureless: float  # The share of its cells that show nothing.
+    empty_band: float  # The share of its width or height, from one edge, in which no cell shows anything.
+    saturation: float
+    warmth: float  # Red less blue, as a share of the mean.
+    tint: float  # Green less the other two, likewise.
+
+
+class PictureStats(NamedTuple):
+    levels: Levels
+    textures: np.ndarray  # For each cell, a flat index into `TEXTURE_BINS`.
+    blocks: np.ndarray  # The grey picture at a quarter of its size.
+    grain: float  # The standard deviation between neighbouring pixels, in grey levels.
+
+
+def measure(pixels: np.ndarray) -> PictureStats:
+    """Measure (H, W, C) uint8 pixels whose sides are at least `SMALLEST_SIDE`."""
+    grey = to_grey(pixels)
+    half = halved(grey)
+    blocks = halved(half)
+    shares = cv2.calcHist([blocks], [0], None, [256], [0, 256]).ravel().cumsum() / blocks.size
+    black, white = shares.searchsorted([TAIL, 1 - TAIL]).tolist()
+    white = max(white, 1)
+    differences = _squared_differences(grey)
+    nearest, second, _ = differences.mean(axis=0).tolist()
+    textures = _textures(half, blocks, white)
+    levels = Levels(
+        white,
+        cv2.mean(blocks)[0] / white,
+        (white - black) / white,
+        float(1 - shares[-3]),
+        *_sharpness(differences),
+        (max(0, 2 * nearest - second) / 2) ** 0.5 / white,
+        *_emptiness(textures % TEXTURE_BINS[-1] == 0),
+        *_colour(pixels),
+    )
+    return PictureStats(levels, textures, blocks, (nearest / 2) ** 0.5)
+
+
+def to_grey(pixels: np.ndarray) -> np.ndarray:
+    pixels = np.atleast_3d(pixels)
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if pixels.shape[2] == 3 else pixels[..., 0]
+
+
+def halved(pixels: np.ndarray, times: int = 1) -> np.ndarray:
+    for _ in range(times):  # OpenCV has a far quicker kernel for exact halves than for any other ratio.
+        height, width = (max(1, side // 2) for side in pixels.shape[:2])
+        pixels = cv2.resize(pixels[: 2 * height, : 2 * width], (width, height), interpolation=cv2.INTER_AREA)
+    return pixels
+
+
+def cell_means(values: np.ndarray, side: int) -> np.ndarray:
+    """Return the float32 means over squares whose side is a power of two."""
+    rows, columns = (max(1, length // side) for length in values.shape)
+    whole = values[: rows * side, : columns * side].astype(np.float32)
+    return halved(whole, side.bit_length() - 1)
+
+
+def _squared_differences(grey: np.ndarray) -> np.ndarray:
+    """Return the mean squared difference between pixels, for each direction and lag."""
+    reach, step = max(LAGS), max(1, grey.size // SAMPLED_PIXELS)
+    height, width = grey.shape[0] - reach, grey.shape[1] - reach
+
+    def window(x: int, y: int) -> np.ndarray:
+        return grey[y : height + y : step, x : width + x]
+
+    sums = [
+        [
+            cv2.norm(window(reach * (x < 0), 0), window(reach * (x < 0) + x * lag, y * lag), cv2.NORM_L2SQR)
+            for lag in LAGS
+        ]
+        for x, y in DIRECTIONS
+    ]
+    return np.array(sums) / window(0, 0).size
+
+
+def _sharpness(differences: np.ndarray) -> tuple[float, float, float]:
+    """Differences grow with the lag across a sharp edge, and with its square across a blurred one.
+
+    Sensor noise adds the same to all lags, so subtracting the first lag keeps it from passing for sharpness.
+    """
+    # Along parallel traces there is nothing to measure, so each direction borrows a little from the others.
+    first, second, far = (differences + 0.05 * differences.mean(axis=0)).T
+    smooth = np.square(LAGS)  # The differences of a picture with no edges at all.
+    denoised = (second - first) / np.maximum(far - first, 1e-3) - (smooth[1] - smooth[0]) / (smooth[2] - smooth[0])
+    plain = first / np.maximum(far, 1e-3) - smooth[0] / smooth[2]
+    return float(denoised.clip(0, 1).mean()), float(denoised.clip(0, 1).min()), float(plain.clip(0, 1).min())
+
+
+def _emptiness(empty: np.ndarray) -> tuple[float, float]:
+    lines = (np.logical_and.reduce(empty, axis) for axis in (0, 1))
+    bands = (np.count_nonzero(each[::way].cumprod()) / len(each) for each in lines for way in (1, -1))
+    return float(np.count_nonzero(empty) / empty.size), float(max(bands))
+
+
+def _colour(pixels: np.ndarray) -> tuple[float, float, float]:
+    if pixels.shape[2] == 1:
+        return 0, 0, 0
+    step = max(1, int((pixels.size / 3 / 2000) ** 0.5))
+    red, green, blue = pixels[::step, ::step].reshape(-1, 3).T.astype(np.float32)
+    mean = max(1.0, float((red + green + blue).mean()) / 3)
+    warmth, tint = (red - blue) / mean, (green - (red + blue) / 2) / mean
+    return float(np.hypot(warmth, tint).mean()), float(warmth.mean()), float(tint.mean())
+
+
+def _textures(half: np.ndarray, blocks: np.ndarray, white: float) -> np.ndarray:
+    eighth = halved(blocks)
+    brightness = cell_means(eighth, CELL // 8) / white
+    fine, coarse = (
+        cell_means(cv2.absdiff(level, cv2.blur(level, (3, 3))), CELL // step) / white
+        for level, step in ((half, 2), (eighth, 8))
+    )
+    bins = (brightness * 15, *(np.log(np.maximum(detail / FLAT, 1)) * 3.6 for detail in (fine, coarse)))
+    return np.ravel_multi_index([each.astype(np.intp) for each in bins], TEXTURE_BINS, mode="clip")

@@ -1,0 +1,37 @@
+"""What `--golden` and `golden=` stand for: no board, one board, or a folder of them."""
+
+import os
+from pathlib import Path
+
+from edgekit.core.errors import EdgekitError
+from edgekit.core.images import ImageBytes, ImageLike, check_image_type, name_of
+from edgekit.data.golden import GoldenBoards
+
+
+class GoldenLookup:
+    def __init__(self, golden: ImageLike | None) -> None:
+        if golden is not None:
+            check_image_type(golden)
+        self._golden = GoldenBoards(Path(golden)) if isinstance(golden, str | os.PathLike) else golden
+
+    def match(self, image: ImageLike) -> ImageLike | None:
+        if not isinstance(self._golden, GoldenBoards):
+            return self._golden
+        if not isinstance(image, str | os.PathLike | ImageBytes) and self._golden.place.is_dir():
+            raise EdgekitError(
+                f"{name_of(image)} has no name by which to find its golden board in {self._golden.place}"
+            )
+        return self._golden.match(Path(name_of(image)))
+
+    def boards_among(self, images: list[Path], folder: Path) -> list[Path]:
+        """Return a folder's images without the golden boards that lie in it, unless it holds nothing else."""
+        goldens = self._golden
+        if not isinstance(goldens, GoldenBoards):
+            return images
+        own_folder = goldens.place.resolve()
+        inside = folder.resolve() in own_folder.parents
+
+        def is_golden(image: Path) -> bool:
+            return (inside and own_folder in image.resolve().parents) or (image.exists() and goldens.holds(image))
+
+        return [image for image in images if not is_golden(image)] or images
