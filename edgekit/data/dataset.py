@@ -64,6 +64,8 @@ class Dataset:
     classes: tuple[str, ...]
     splits: dict[str, list[Sample]]
     warnings: tuple[str, ...] = ()
+    aligned_golden: bool = False  # Each image comes aligned with its golden board, so the pair is used as it is.
+    golden_beside_images: bool = False  # Golden boards lie in each image's own folder, and not in `golden/`.
 
     @property
     def samples(self) -> list[Sample]:

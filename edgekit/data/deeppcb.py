@@ -1,6 +1,7 @@
 """DeepPCB: lists of image and label paths, and one `x1 y1 x2 y2 type` line per box."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from edgekit.core.errors import reading
@@ -30,7 +31,7 @@ def read(lists: list[Path], tree: Tree) -> Dataset:
             image = tree.image(f"{paths[1][:-4]}_test{paths[1][-4:]}", listing)
             source = listing.parent.joinpath(*parts_of(paths[2]))
             builder.add(SPLIT_NAMES[listing.stem], image, _labels(source), source)
-    return builder.build()
+    return replace(builder.build(), aligned_golden=True, golden_beside_images=True)
 
 
 def _labels(source: Path) -> list[Label]:

@@ -37,7 +37,7 @@ class GoldenBoards:
 
 
 def golden_folder(image: Path, dataset: Dataset) -> Path:
-    return image.parent if dataset.format == "deeppcb" else dataset.root / "golden"
+    return image.parent if dataset.golden_beside_images else dataset.root / "golden"
 
 
 def with_golden(dataset: Dataset) -> Dataset:
