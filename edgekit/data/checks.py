@@ -7,39 +7,39 @@ from edgekit.core.listing import some_of
 from edgekit.data.dataset import Dataset, Sample, box_counts
 from edgekit.data.similarity import alike, signatures_of
 
-RARE = 10  # Training boxes.
+FEW_BOXES = 10
 
 
 def warnings_for(dataset: Dataset) -> list[str]:
-    """This decodes every image, if there are any."""
+    """Return everything that looks wrong. This decodes every image."""
     warnings = list(dataset.warnings)
-    for name, split in dataset.splits.items():
-        if not any(len(sample.labels) for sample in split):
-            warnings.append(f"the {name} split has no {'boxes' if split else 'images'}")
-    if train := dataset.splits.get("train"):
-        boxes = box_counts(train)
+    warnings += [dataset.no_boxes_message(name) for name, split in dataset.splits.items() if not box_counts(split)]
+    if boxes := box_counts(dataset.splits.get("train", [])):
         counts = [(name, boxes[label]) for label, name in enumerate(dataset.classes)]
-        if untaught := [name for name, count in counts if not count]:
-            warnings.append(f"classes with no training boxes: {', '.join(untaught)}")
-        if rare := [f"{name} ({count})" for name, count in counts if 0 < count < RARE]:
-            warnings.append(f"rare classes, with fewer than {RARE} training boxes: {', '.join(rare)}")
+        if absent := ", ".join(name for name, count in counts if not count):
+            warnings.append(f"these classes have no training boxes: {absent}. Label some, or a model cannot find them.")
+        if rare := ", ".join(f"{name} ({count})" for name, count in counts if 0 < count < FEW_BOXES):
+            warnings.append(f"these classes have fewer than {FEW_BOXES} training boxes: {rare}. Label more of them.")
     if not dataset.has_images:
-        return [f"{dataset.root} holds no images, so only the labels were checked", *warnings]
+        return [f"{dataset.root} holds no images, so only the labels were checked.", *warnings]
     signatures_of(dataset.samples)
-    for (first, ours), (second, theirs) in combinations(dataset.splits.items(), 2):
-        warnings += _leaks(first, ours, second, theirs)
+    for (first, samples), (second, others) in combinations(dataset.splits.items(), 2):
+        warnings += _leaks(first, samples, second, others)
     return warnings
 
 
-def _leaks(first: str, ours: Sequence[Sample], second: str, theirs: Sequence[Sample]) -> Iterator[str]:
-    originals = {signature.digest: sample for sample, signature in zip(ours, signatures_of(ours), strict=True)}
+def _leaks(first: str, samples: Sequence[Sample], second: str, others: Sequence[Sample]) -> Iterator[str]:
+    originals = {signature.digest: sample for sample, signature in zip(samples, signatures_of(samples), strict=True)}
     copies, twins = {}, {}
-    for sample, signature, same in zip(theirs, signatures_of(theirs), alike(theirs, ours), strict=True):
+    for sample, signature, same in zip(others, signatures_of(others), alike(others, samples), strict=True):
         if signature.digest in originals:
             copies[sample.image] = originals[signature.digest].image
         elif same.any():
-            twins[sample.image] = ours[int(same.argmax())].image
+            twins[sample.image] = samples[int(same.argmax())].image
     for kind, pairs in (("duplicate images", copies), ("near-identical boards", twins)):
         if pairs:
-            like = next(iter(pairs.values()))
-            yield f"{kind} in both {first} and {second} flatter the score: {some_of(list(pairs))} (see {like})"
+            yield (
+                f"{kind} are in both {first} and {second}: {some_of(list(pairs))} "
+                f"(compare with {next(iter(pairs.values()))}). "
+                "Scores will look better than they are. Keep all images of a board in one split."
+            )

@@ -24,6 +24,7 @@ SPLIT_NAMES = {
     "test": "test",
     "testing": "test",
 }
+GOOD_NAMES = ("good", "ok", "normal")  # Of folders that hold boards without defects.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,7 @@ class Sample:
     boxes: np.ndarray  # (N, 4) float32
     labels: np.ndarray  # (N,) int64
     golden: Path | None = None
-    outlines: tuple[Outline, ...] = ()  # One for each box, unless no box has any polygon.
+    outlines: tuple[Outline, ...] = ()  # One for each box, or none at all if no box has a polygon.
     source: str | None = None  # For a generated image, the name of the file that it was made from.
 
     @classmethod
@@ -41,12 +42,12 @@ class Sample:
         return cls(image, image_size(image), np.zeros((0, 4), np.float32), np.zeros(0, np.int64), golden)
 
     def select(self, chosen: np.ndarray) -> "Sample":
-        """Return the image with only the boxes that a mask picks."""
+        """Return the image with only the boxes for which `chosen` is true."""
         outlines = tuple(compress(self.outlines, chosen))
         return replace(self, boxes=self.boxes[chosen], labels=self.labels[chosen], outlines=outlines)
 
     def shrunk(self, scale: float) -> "Sample":
-        """Return the sample as a model sees it that divides each side by `scale`."""
+        """Return the sample with its size and coordinates divided by `scale`."""
         if scale == 1:
             return self
         outlines = tuple(tuple(tuple(value / scale for value in part) for part in each) for each in self.outlines)
@@ -84,18 +85,24 @@ class Dataset:
         samples = self.splits.get(SPLIT_NAMES.get(name, name))
         if not samples:
             filled = ", ".join(name for name, split in self.splits.items() if split)
-            raise EdgekitError(f"{self.root}: the {name!r} split has no images; those that do: {filled}")
+            raise EdgekitError(f"{self.root}: the {name!r} split has no images. These splits have some: {filled}.")
         if not any(len(sample.labels) for sample in samples):
-            raise EdgekitError(f"{self.root}: the {name!r} split has no boxes")
+            raise EdgekitError(self.no_boxes_message(name))
         return samples
+
+    def no_boxes_message(self, split: str) -> str:
+        advice = "Add images with labelled defects to it."
+        if SPLIT_NAMES.get(split) == "train":
+            advice = "Label some defects to train a detector, or use `edgekit anomaly`, which needs only good boards."
+        return f"{self.root}: the {split!r} split has no boxes. {advice}"
 
     def for_classes(self, classes: Sequence[str], model: object) -> "Dataset":
         """Number the labels as `model` does, matching classes by name."""
         used = self.used_classes
-        if strangers := sorted(used - set(classes)):
+        if unknown := sorted(used - set(classes)):
             raise EdgekitError(
-                f"{self.root} has classes that {model} does not know: {', '.join(strangers)}. "
-                f"It knows {', '.join(classes)}"
+                f"{self.root} has classes that {model} does not know: {', '.join(unknown)}. "
+                f"It knows {', '.join(classes)}. Rename the classes to match, or use a model that was trained on them."
             )
         numbers = np.array([classes.index(name) if name in used else -1 for name in self.classes], np.int64)
         splits = {
@@ -124,5 +131,5 @@ class Dataset:
         return digest.hexdigest()[:16]
 
     def outline_fingerprint(self) -> str:
-        """Hash the training polygons, on which only a model with masks depends."""
+        """Hash the training polygons, which matter only to a model that learns masks."""
         return hashlib.sha256(repr([sample.outlines for sample in self.split("train")]).encode()).hexdigest()[:16]

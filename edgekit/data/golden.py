@@ -11,11 +11,11 @@ from edgekit.data.dataset import Dataset, Sample
 
 
 class GoldenBoards:
-    """One golden image for every board, or a folder of them."""
+    """A single golden image that serves every board, or a folder of them that are matched by name."""
 
     def __init__(self, place: Path) -> None:
         if not place.exists():
-            raise EdgekitError(f"{place}: no such golden image or folder")
+            raise EdgekitError(f"{place}: there is no such golden image or folder. Check the path.")
         self.place = place
         self._by_stem = {path.stem: path for path in filter(is_image, files_in(place))} if place.is_dir() else None
 
@@ -33,7 +33,10 @@ class GoldenBoards:
         for stem in (twin, *(image.stem[:end] for end in range(len(image.stem), 0, -1))):
             if stem in self._by_stem and not self._by_stem[stem].samefile(image):
                 return self._by_stem[stem]
-        raise EdgekitError(f"{image}: no golden board for it in {self.place}")
+        raise EdgekitError(
+            f"{image} has no golden board in {self.place}. "
+            "Add one whose name is the start of the image's name, such as 05.jpg for 05_spur_12.jpg."
+        )
 
 
 def golden_folder(image: Path, dataset: Dataset) -> Path:

@@ -1,6 +1,5 @@
 """LabelMe: one JSON file per image, with rectangles, polygons and circles in pixels."""
 
-import json
 import math
 from collections.abc import Hashable
 from pathlib import Path
@@ -8,15 +7,17 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict, Field
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.files import read_text
 from edgekit.core.masks import Polygon, hull
-from edgekit.data.builder import Builder, Label
+from edgekit.data.builder import NOT_AN_AREA, Builder, Label, Shape, Skipped
 from edgekit.data.dataset import Dataset
+from edgekit.data.documents import read_document
 from edgekit.data.shapes import ellipse, flat
 from edgekit.data.tree import Tree
 
-BOXES, AREAS = ("rectangle", "mask"), ("polygon", "oriented_rectangle", "circle")
-NOT_OBJECTS = ("__ignore__", "_background_")  # LabelMe's own converters reserve these names.
+BOXES = ("rectangle", "mask")
+AREAS = ("polygon", "circle", "oriented_rectangle", "rotation", "quadrilateral")  # X-AnyLabeling adds the last two.
+BACKGROUND, IGNORE = "_background_", "__ignore__"  # LabelMe's own converters reserve these names.
+RENAME = "If they mark defects, give them the name of a class."
 
 
 class _Shape(BaseModel):
@@ -30,40 +31,41 @@ class _Shape(BaseModel):
 
 class _Document(BaseModel):
     shapes: list[_Shape]
-    imagePath: str = ""
-    imageWidth: int | None = None
-    imageHeight: int | None = None
+    flags: dict[str, object] | None = None
+    imagePath: str | None = None
+    imageWidth: object = None
+    imageHeight: object = None
 
 
-def describes(file: Path) -> bool:
-    return file.suffix.lower() == ".json" and any(key in read_text(file) for key in ('"shapes"', '"imagePath"'))
+def recognises(file: Path, document: object, tree: Tree) -> bool:
+    if file.suffix.lower() != ".json" or not isinstance(document, dict) or "shapes" not in document:
+        return False
+    return "imagePath" in document or tree.has_image_named(file.stem)
 
 
 def read(files: list[Path], tree: Tree) -> Dataset:
-    builder = Builder("labelme", tree.root)
-    if len(files) > 1:
-        # A file too damaged to be recognised still has its image's name, and must not just go missing.
-        stems = {image.stem for image in tree.images}
-        files = sorted({*files, *(file for file in tree.with_suffix(".json") if file.stem in stems)})
+    builder = Builder("labelme", tree)
     for file in files:
-        with reading(file):
-            document = _Document.model_validate(json.loads(read_text(file)))
+        with reading(f"{file} is not a valid LabelMe file"):
+            document = _Document.model_validate(read_document(file))
         split = tree.split_of(file)
         image = tree.image_for(file, document.imagePath, split)
-        size = (document.imageWidth or 0, document.imageHeight or 0)
-        builder.add(split or "train", image, _labels(document, file, builder), file, stated_size=size)
-    if len(files) > 1:
-        builder.warn_of_unlabelled(tree.images, "JSON file", "no shape")
+        size = document.imageWidth, document.imageHeight
+        tags = [name for name, is_set in (document.flags or {}).items() if is_set]
+        builder.add(split or "train", image, _shapes(document, file, builder), file, stated_size=size, tags=tags)
+    builder.warn_of_unlabelled("Give each good board a JSON file with no shapes.")
     return builder.build()
 
 
-def _labels(document: _Document, file: Path, builder: Builder) -> list[Label]:
-    labels = []
+def _shapes(document: _Document, file: Path, builder: Builder) -> list[Shape]:
+    labels: list[Shape] = []
     objects: dict[tuple[str, Hashable], list[Polygon]] = {}
     for number, shape in enumerate(document.shapes):
         kind = shape.shape_type or "polygon"
-        if shape.label in NOT_OBJECTS:
-            builder.warn(f"shapes named {shape.label} were left out", file)
+        if shape.label == BACKGROUND:
+            builder.warn(f"shapes named {BACKGROUND} were left out", RENAME, file)
+        elif shape.label == IGNORE:
+            labels.append(Skipped(f"shapes named {IGNORE} were left out", RENAME))
         elif kind in BOXES:
             labels.append(Label(shape.label, hull((flat(shape.points),))))
         elif kind in AREAS:
@@ -71,11 +73,11 @@ def _labels(document: _Document, file: Path, builder: Builder) -> list[Label]:
             parts = objects.setdefault((shape.label, number if shape.group_id is None else shape.group_id), [])
             parts.append(_circle(shape, file) if kind == "circle" else flat(shape.points))
         else:
-            builder.warn("points and lines were left out", file)
+            labels.append(NOT_AN_AREA)
     return labels + [Label(name, hull(tuple(parts)), tuple(parts)) for (name, _), parts in objects.items()]
 
 
 def _circle(shape: _Shape, file: Path) -> Polygon:
     if len(shape.points) != 2:
-        raise EdgekitError(f"{file}: a circle needs its centre and one point on it, got {len(shape.points)} points")
+        raise EdgekitError(f"{file}: a circle needs its centre and one point on its edge. Draw the circle again.")
     return flat(ellipse(shape.points[0], [math.dist(*shape.points)] * 2))

@@ -1,4 +1,4 @@
-"""Holding validation images out of training: the same ones for every command."""
+"""Holding validation images out of training: every command holds out the same ones."""
 
 import hashlib
 import re
@@ -10,41 +10,46 @@ from edgekit.core.manifest import BY_IMAGE, BY_SIMILARITY
 from edgekit.data.dataset import Dataset, Sample, box_counts
 from edgekit.data.similarity import boards_of
 
-SHARE, MOST_IMAGES = 0.1, 300
-LARGEST_SHARE = 0.35  # Whole boards may overshoot as far as this.
+VALIDATION_SHARE = 0.1
+MAX_VALIDATION_IMAGES = 300
+MAX_VALIDATION_SHARE = 0.35  # Holding out whole boards may take this much.
 
 
 def with_validation(dataset: Dataset, group: str) -> Dataset:
     """Return the dataset with a validation split, if it has none and real defects to spare for one.
 
-    group: what stays on one side: BY_SIMILARITY, BY_IMAGE, or a regular expression for the board in a file's name.
+    group: which images stay in one split. It is BY_SIMILARITY, BY_IMAGE, or a regular expression that finds the
+        board's name in a file name.
     """
-    if "val" in dataset.splits:
+    if dataset.splits.get("val"):
         return dataset
     generated = [sample for sample in dataset.split("train") if sample.source]
     train = [sample for sample in dataset.split("train") if not sample.source]
     shuffled = sorted(train, key=lambda sample: hashlib.sha256(sample.image.name.encode()).digest())
-    faulty = [sample for sample in shuffled if len(sample.labels)]
+    defective = [sample for sample in shuffled if len(sample.labels)]
     good = [sample for sample in shuffled if not len(sample.labels)]
-    if len(faulty) < 2:
+    if len(defective) < 2:
         if generated:
             return dataset
-        raise EdgekitError(f"{dataset.root}: training and validation need at least two images with boxes")
-    share = min(SHARE, MOST_IMAGES / len(train))
-    quotas = [(faulty, max(1, round(share * len(faulty)))), (good, round(share * len(good)))]
+        raise EdgekitError(f"{dataset.root}: training and validation need at least two images with boxes. Label more.")
+    share = min(VALIDATION_SHARE, MAX_VALIDATION_IMAGES / len(train))
+    quotas = [(defective, max(1, round(share * len(defective)))), (good, round(share * len(good)))]
     held = set() if group == BY_IMAGE else _whole_boards(quotas, _boards(shuffled, group))
-    if held.isdisjoint(faulty):
+    if held.isdisjoint(defective):
         if group not in (BY_IMAGE, BY_SIMILARITY):
-            raise EdgekitError(f"{dataset.root}: --group {group!r} leaves no board that training can spare")
+            raise EdgekitError(
+                f"{dataset.root}: with --group {group!r}, no board can be held out for validation, since each is too "
+                "large a part of the data or has the only boxes of a class. Use a finer pattern, or --group image."
+            )
         held = {sample for samples, quota in quotas for sample in samples[:quota]}
     names = {sample.image.name for sample in held}
-    learned = [s for s in train if s not in held] + [s for s in generated if s.source not in names]
-    parts = {"train": learned, "val": [s for s in train if s in held]}
+    kept = [s for s in train if s not in held] + [s for s in generated if s.source not in names]
+    parts = {"train": kept, "val": [s for s in train if s in held]}
     return replace(dataset, splits=dataset.splits | parts)
 
 
 def _whole_boards(quotas: Sequence[tuple[list[Sample], int]], boards: dict[Sample, list[Sample]]) -> set[Sample]:
-    """Take boards until each list has its quota, but none that is too large or has the last boxes of a class."""
+    """Hold out boards until each list has its quota. Skip a board that is too large or has a class's last boxes."""
     held: set[Sample] = set()
     left = box_counts(list(boards))
     for samples, quota in quotas:
@@ -53,14 +58,14 @@ def _whole_boards(quotas: Sequence[tuple[list[Sample], int]], boards: dict[Sampl
                 break
             board = boards[sample]
             after = left - box_counts(board)
-            fits = len(held) + len(board) <= max(1, LARGEST_SHARE * len(boards))
+            fits = len(held) + len(board) <= max(1, MAX_VALIDATION_SHARE * len(boards))
             if sample not in held and fits and len(after) == len(left):
                 held, left = held.union(board), after
     return held
 
 
 def _boards(samples: Sequence[Sample], group: str) -> dict[Sample, list[Sample]]:
-    """Return, for each sample, all that show its board."""
+    """Return, for each sample, all the samples that show the same board."""
     keys: Sequence[Hashable] = (
         boards_of(samples) if group == BY_SIMILARITY else [_name(each, group) for each in samples]
     )
@@ -73,5 +78,5 @@ def _boards(samples: Sequence[Sample], group: str) -> dict[Sample, list[Sample]]
 def _name(sample: Sample, pattern: str) -> str:
     with reading(f"--group {pattern!r}", re.error):
         if not (match := re.search(pattern, sample.image.name)):
-            raise ValueError(f"it finds nothing in the name of {sample.image}")
+            raise ValueError(f"it finds nothing in the name of {sample.image}. Give a pattern that fits every name.")
     return match[1 if match.re.groups else 0]

@@ -14,9 +14,9 @@ from edgekit.data.tree import Tree
 
 
 def read_unlabelled(places: Sequence[Path], beside: Dataset, golden: bool) -> list[Sample]:
-    """Return the images in some files and folders, shuffled and by turns, so that any first few hold some of each.
+    """Return the images in some files and folders, shuffled and interleaved, so that the first few cover each place.
 
-    One of the dataset's training images comes as its own sample. Those of its other splits must not be learned.
+    A training image of the dataset keeps its labels. Images of the other splits are left out, so they stay unseen.
     """
     own = {sample.image.resolve(): sample for sample in beside.split("train")}
     seen = {sample.image.resolve() for sample in beside.samples} - own.keys()
@@ -32,5 +32,5 @@ def read_unlabelled(places: Sequence[Path], beside: Dataset, golden: bool) -> li
 def _shuffled(place: Path) -> list[Path]:
     images = Tree(place).images if place.is_dir() else find_images(place)
     if not images:
-        raise EdgekitError(f"{place} holds no images")
+        raise EdgekitError(f"{place} holds no images. Give a folder of board images.")
     return random.Random(0).sample(images, len(images))

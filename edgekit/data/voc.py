@@ -1,55 +1,46 @@
-"""Pascal VOC: one XML file per image, with splits from `ImageSets/Main` or from folder names."""
+"""Pascal VOC: one XML file for each image, with boxes in pixels."""
 
+import math
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from edgekit.core.errors import reading
 from edgekit.data.builder import Builder, Label
-from edgekit.data.dataset import SPLIT_NAMES, Dataset
-from edgekit.data.lines import numbered_lines
+from edgekit.data.dataset import Dataset
+from edgekit.data.documents import read_document
+from edgekit.data.shapes import box_label, centred_box, rotation_attribute
+from edgekit.data.split_lists import SplitLists
 from edgekit.data.tree import Tree
-from edgekit.data.xml import read_xml
 
 
-def describes(file: Path) -> bool:
-    return file.suffix.lower() == ".xml"
+def recognises(file: Path, document: object, tree: Tree) -> bool:
+    return isinstance(document, Element) and document.tag == "annotation"
 
 
 def read(files: list[Path], tree: Tree) -> Dataset:
-    builder = Builder("voc", tree.root)
-    listed = _listed_splits(tree)
-    seen = set()
+    builder = Builder("voc", tree)
+    lists = SplitLists(tree)
     for file in files:
+        root = read_document(file)
         with reading(file):
-            root = read_xml(file)
-            if root.tag != "annotation":
-                builder.warn("XML files that are not Pascal VOC were left out", file)
-                continue
-            labels = [_label(element) for element in root.findall("object")]
-            width, height = (int(float(root.findtext(f"size/{side}") or 0)) for side in ("width", "height"))
-        split = listed.get(file.stem) or tree.split_of(file)
-        image = tree.image_for(file, root.findtext("filename"), split)
-        seen.add(image)
-        if listed and not split:
-            builder.warn("images in none of the ImageSets lists were left out", image)
-        else:
-            builder.add(split or "train", image, labels, file, stated_size=(width, height))
-    if len(files) > 1:
-        builder.warn_of_unlabelled(tree.images, "XML file", "no object", seen)
+            labels = [_label(element) for element in root.iter("object")]
+        image = tree.image_for(file, root.findtext("filename"), tree.split_of(file))
+        if split := lists.split_of(image, builder, file):
+            size = root.findtext("size/width"), root.findtext("size/height")
+            builder.add(split, image, labels, file, stated_size=size)
+    builder.warn_of_unlabelled("Give each good board an XML file with no object.")
     return builder.build()
 
 
-def _listed_splits(tree: Tree) -> dict[str, str]:
-    lists = {path.stem: path for path in tree.with_suffix(".txt") if "ImageSets" in path.parts[-3:]}
-    # Later lists win, so `val` takes its images back from `trainval`.
-    order = (name for name in ("trainval", "train", "val", "test") if name in lists)
-    return {stem: SPLIT_NAMES[name] for name in order for _, stem in numbered_lines(lists[name])}
-
-
-def _label(element: ElementTree.Element) -> Label:
+def _label(element: Element) -> Label:
     def text(tag: str) -> str:
         if value := (element.findtext(tag) or "").strip():
             return value
-        raise ValueError(f"an <object> has no {tag}")
+        raise ValueError(f"an <object> has no {tag}. Draw its box again, or delete it.")
 
-    return Label(text("name"), [float(text(f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax")])
+    if element.find("robndbox") is not None:  # A rotated box of roLabelImg, with its angle in radians.
+        x, y, width, height, radians = (float(text(f"robndbox/{tag}")) for tag in ("cx", "cy", "w", "h", "angle"))
+        return box_label(text("name"), centred_box(x, y, width, height), math.degrees(radians))
+    box = [float(text(f"bndbox/{edge}")) for edge in ("xmin", "ymin", "xmax", "ymax")]
+    degrees = element.findtext("attributes/attribute[name='rotation']/value")  # CVAT adds this.
+    return box_label(text("name"), box, rotation_attribute(degrees))

@@ -19,7 +19,7 @@ def copy_file(source: Path, target: Path) -> Path:
 
 
 def free_names(files: Iterable[Path]) -> Iterator[str]:
-    """Number the names that recur, at the end, where golden boards do not look."""
+    """Yield a unique name for each file. Numbers go at the end, since golden boards are matched by the start."""
     taken: set[str] = set()
     for file in files:
         stems = (f"{file.stem}.{number}" if number > 1 else file.stem for number in count(1))

@@ -1,6 +1,6 @@
 """The page that `check` writes."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -10,18 +10,18 @@ from edgekit.data import Dataset
 from edgekit.report.page import data_uri, render
 from edgekit.report.pictures import close_up
 
-SHOWN = 5
+PICTURES_PER_CLASS = 5
 
 
-def check_page(dataset: Dataset, found: dict[str, Any]) -> str:
+def check_page(dataset: Dataset, result: Mapping[str, object]) -> str:
     galleries = {name: _gallery(dataset, label) for label, name in enumerate(dataset.classes) if dataset.has_images}
-    return render("check.html", **found, name=dataset.root.resolve().name, galleries=galleries)
+    return render("check.html", **result, name=dataset.root.resolve().name, galleries=galleries)
 
 
 def _gallery(dataset: Dataset, label: int) -> list[tuple[str, str]]:
-    """Return names and pictures from the smallest box to the largest, since slips of the hand are at the two ends."""
+    """Return file names and pictures from the smallest box to the largest. Labelling mistakes show at both ends."""
     boxes = [(sample, box) for sample in dataset.samples for box in sample.boxes[sample.labels == label]]
     boxes.sort(key=lambda each: area(each[1]))
-    shown = [boxes[place] for place in np.linspace(0, len(boxes) - 1, min(SHOWN, len(boxes)), dtype=int)]
+    shown = [boxes[place] for place in np.linspace(0, len(boxes) - 1, min(PICTURES_PER_CLASS, len(boxes)), dtype=int)]
     pictures = (close_up(sample.image, box, box[None], np.zeros((0, 4))) for sample, box in shown)
     return [(s.image.name, data_uri(encode_image(picture))) for (s, _), picture in zip(shown, pictures, strict=True)]

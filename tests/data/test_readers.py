@@ -109,7 +109,7 @@ def test_each_format_is_recognised_from_its_folder_and_its_file(tmp_path, make, 
         (coco, {"annotation": {"bbox": [500, 2, 3, 3]}}, "lies outside"),
         (coco, {"image": {"file_name": "gone.png"}}, "'gone.png' is not under"),
         (coco, {"image": {"width": 80, "height": 100}}, "resized or turned"),
-        (labelme, {"shapes": [{"points": [[1, 2, 3]]}]}, r"1\.json: shapes\.0\.points"),
+        (labelme, {"shapes": [{"points": [[1, 2, 3]]}]}, r"1\.json.*shapes\.0\.points"),
         (labelme, {"shapes": [{"points": [[1, 2]], "shape_type": "circle"}]}, "circle needs its centre"),
         (labelme, {"imageWidth": 80, "imageHeight": 100}, "resized or turned"),
         (voc, {"xmax": ""}, r"1\.xml: an <object> has no bndbox/xmax"),
@@ -250,7 +250,7 @@ def test_labelme_groups_circles_and_shapes_that_are_no_objects(tmp_path):
 def test_labelme_reports_missing_and_damaged_files(tmp_path):
     labelme(tmp_path, name="a"), labelme(tmp_path, shapes=[], name="good"), save_image(tmp_path / "c.jpg")
     dataset = open_dataset(tmp_path)
-    assert [len(sample.labels) for sample in dataset.samples] == [1, 0] and "no JSON file" in dataset.warnings[0]
+    assert [len(sample.labels) for sample in dataset.samples] == [1, 0] and "c.jpg" in dataset.warnings[0]
     write(tmp_path / "c.json", '{"vers')
     with pytest.raises(EdgekitError, match=r"c\.json"):
         open_dataset(tmp_path)

@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from edgekit.data import open_dataset
+from tests.data.test_masks import save_mask
 from tests.helpers import save_image, write
 
 CLASSES = ["open", "0402", "no", "Lötbrücke", "短路", "a <b> & c"]
@@ -86,7 +87,25 @@ def label_studio(root, boards):
     write(root / "export.json", json.dumps(tasks))
 
 
-@pytest.mark.parametrize("save", [coco, yolo, voc, cvat, labelme, label_studio])
+def createml(root, boards):
+    def box(name, x1, y1, x2, y2):
+        centre = {"x": (x1 + x2) / 2, "y": (y1 + y2) / 2}
+        return {"label": name, "coordinates": centre | {"width": x2 - x1, "height": y2 - y1}}
+
+    entries = [{"image": image, "annotations": [box(*each) for each in objects]} for image, objects in boards.items()]
+    write(root / "labels.json", json.dumps(entries))
+
+
+def boxes_by_image(dataset):
+    return {
+        each.image.name: [
+            (dataset.classes[n], *box) for n, box in zip(each.labels, each.boxes.round(3).tolist(), strict=True)
+        ]
+        for each in dataset.samples
+    }
+
+
+@pytest.mark.parametrize("save", [coco, yolo, voc, cvat, labelme, label_studio, createml])
 @settings(max_examples=15)
 @given(boards=BOARDS)
 def test_what_is_written_is_read(save, boards):
@@ -95,10 +114,27 @@ def test_what_is_written_is_read(save, boards):
             save_image(Path(folder, "images", image), (WIDTH, HEIGHT))
         save(Path(folder), boards)
         dataset = open_dataset(folder)
-    read = {
-        each.image.name: [
-            (dataset.classes[n], *box) for n, box in zip(each.labels, each.boxes.round(3).tolist(), strict=True)
-        ]
-        for each in dataset.samples
-    }
-    assert (read, dataset.warnings) == (boards, ())
+    assert (boxes_by_image(dataset), dataset.warnings) == (boards, ())
+
+
+def indexed_masks(root, image, name, box):
+    write(root / "classes.txt", "\n".join(CLASSES))
+    save_image(root / "images" / image, (WIDTH, HEIGHT))
+    save_mask(root / f"masks/{Path(image).stem}.png", {CLASSES.index(name) + 1: box}, size=(WIDTH, HEIGHT))
+
+
+def mvtec(root, image, name, box):
+    save_image(root / "test" / name / image, (WIDTH, HEIGHT))
+    save_mask(root / f"ground_truth/{name}/{Path(image).stem}_mask.png", {255: box}, size=(WIDTH, HEIGHT))
+
+
+@pytest.mark.parametrize("save", [indexed_masks, mvtec])
+@settings(max_examples=15)
+@given(boards=st.dictionaries(NAMES, OBJECTS.filter(lambda each: "<" not in each[0]), min_size=1))
+def test_a_painted_box_is_read(save, boards):
+    with tempfile.TemporaryDirectory() as folder:
+        save_image(Path(folder, "train/good/good.png"))
+        for image, (name, *box) in boards.items():
+            save(Path(folder), image, name, box)
+        dataset = open_dataset(folder)
+    assert boxes_by_image(dataset) == {"good.png": []} | {image: [each] for image, each in boards.items()}

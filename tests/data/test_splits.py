@@ -72,9 +72,9 @@ def test_check_finds_what_flatters_and_shows_each_class(five_boards, tmp_path):
         shoot(tmp_path, name, design, shot, split="test")
     found = workflows.check(tmp_path, out=tmp_path / "check.html")
     untaught, rare, copies, twins = found["warnings"]
-    assert untaught.endswith(": unused") and rare.endswith(": <b>rare</b> (1)")
-    assert copies.startswith("duplicate") and "copy.png (see" in copies and "lot0-00" in copies
-    assert twins.startswith("near-identical") and "twin.png (see" in twins
+    assert ": unused." in untaught and ": <b>rare</b> (1)." in rare
+    assert copies.startswith("duplicate") and "copy.png (compare" in copies and "lot0-00" in copies
+    assert twins.startswith("near-identical") and "twin.png (compare" in twins
     assert found["box_sizes"]["open"] == {"smallest": 26, "median": 26, "largest": 26}
     page = (tmp_path / "check.html").read_text()
     assert (page.count("<img"), "<b>rare" in page) == (6, False)

@@ -16,6 +16,7 @@ import pytest
 
 import edgekit
 from edgekit import EdgekitError, workflows
+from tests.data.test_masks import save_mask
 from tests.helpers import save_image, write
 
 ROUNDS = int(os.environ.get("EDGEKIT_FUZZ", 60))
@@ -59,6 +60,12 @@ FILES = {
         ],
     },
     "studio.json": [{"data": {"image": "/upload/a.png"}, "annotations": [{"result": [RESULT]}]}],
+    "createml.json": [
+        {"image": "a.png", "annotations": [{"label": "a", "coordinates": {"x": 20, "y": 20, "width": 9, "height": 9}}]}
+    ],
+    "rotated.xml": "<annotation><filename>a.png</filename><object><name>a</name><robndbox><cx>30</cx><cy>30</cy>"
+    "<w>20</w><h>9</h><angle>0.5</angle></robndbox></object></annotation>",
+    "labelmap.txt": "# label:color_rgb:parts:actions\nbackground:0,0,0::\na:250,50,83::\nb:9,90,9::",
     "a.xml": '<?xml version="1.0" encoding="utf-8"?><annotation><filename>a.png</filename><size><width>100</width>'
     "<height>80</height></size><object><name>a</name><bndbox><xmin>1</xmin><ymin>2</ymin><xmax>30</xmax><ymax>40</ymax>"
     "</bndbox></object></annotation>",
@@ -105,6 +112,8 @@ def faults(attempt, inputs):
 def test_labels(tmp_path, name):
     text, rng = FILES[name] if isinstance(FILES[name], str) else json.dumps(FILES[name]), random.Random(0)
     save_image(tmp_path / "a.png")
+    if name == "labelmap.txt":
+        save_mask(tmp_path / "a_mask.png", {(250, 50, 83): (1, 2, 30, 40)}, "RGB")
     for each in ("data.yaml", "a.txt") if name in ("data.yaml", "a.txt") else ():
         write(tmp_path / each, FILES[each])
 
@@ -126,6 +135,29 @@ def test_images(tmp_path, suffix):
         image.write_bytes(content)
         edgekit.core.images.read_image(image)
 
+    assert faults(attempt, (flipped(content, rng) for _ in range(ROUNDS))) == {}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("image", "mask", "mode"),
+    [
+        ("images/a.png", "masks/a.png", "P"),
+        ("a.png", "a_label.bmp", "RGB"),
+        ("a.png", "a_mask.tif", "L"),
+        ("test/open/a.png", "ground_truth/open/a_mask.png", "L"),
+    ],
+)
+def test_masks(tmp_path, image, mask, mode):
+    save_image(tmp_path / image), save_image(tmp_path / "train/good/b.png")
+    file, rng = save_mask(tmp_path / mask, {1: (1, 2, 30, 40), 2: (50, 50, 60, 60)}, mode), random.Random(0)
+    content = file.read_bytes()
+
+    def attempt(content):
+        file.write_bytes(content)
+        return workflows.check(tmp_path)
+
+    assert attempt(content)["boxes"] == 2
     assert faults(attempt, (flipped(content, rng) for _ in range(ROUNDS))) == {}
 
 

@@ -6,12 +6,15 @@ import subprocess
 import sys
 import zlib
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from tests.helpers import save_image, write
 
 CAPPED = """
 import resource, sys
+import cv2
 from edgekit import EdgekitError
 from edgekit.workflows import check
 used = int(open("/proc/self/statm").read().split()[5]) * resource.getpagesize()
@@ -46,17 +49,25 @@ def many_classes(folder):
     write(folder / "a.txt", "")
 
 
+def speckled_mask(folder):
+    specks = np.zeros((202, 202), np.uint8)
+    specks[::2, ::2] = 255
+    Image.fromarray(specks).save(folder / "a_mask.png")
+
+
 ENTITIES = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(10))
+EXPANDING_XML = f'<!DOCTYPE a [<!ENTITY e0 "x">{ENTITIES}]><annotation>&e10;</annotation>'
 ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 10}]\n" for n in range(10))
 CASES = {
     "exceeds limit": huge_picture,
     "4,096 MiB, and the limit is 2,048": huge_file("a.png"),
     "4,096 MiB, and the limit is 512": huge_file("a.txt"),
     "10,001 boxes": lambda folder: write(folder / "a.txt", "0 .5 .5 .1 .1\n" * 10_001),
+    "10,201 separate regions": speckled_mask,
     "5,001 classes": many_classes,
     "a.json: it is nested too deeply": lambda folder: write(folder / "a.json", '{"annotations":' + "[" * 10**5),
     "data.yaml: it is nested too deeply": lambda folder: write(folder / "data.yaml", "names: " + "[" * 600),
-    "amplification": lambda folder: write(folder / "a.xml", f'<!DOCTYPE a [<!ENTITY e0 "x">{ENTITIES}]><a>&e10;</a>'),
+    "amplification": lambda folder: write(folder / "a.xml", EXPANDING_XML),
     "data.yaml: ": lambda folder: write(folder / "data.yaml", f"{ALIASES}names: [x]\ntrain: *a10"),
 }
 
