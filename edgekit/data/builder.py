@@ -167,7 +167,8 @@ class Builder:
         root, entries = self.tree.root, self._usable_entries()
         warnings = [f"{problem}: {some_of(paths)}. {advice}" for (problem, advice), paths in self._warnings.items()]
         if not entries:
-            raise EdgekitError(f"{root}: no labelled images were found" + (f", as {warnings[0]}" if warnings else "."))
+            cause = f", because {warnings[0]}" if warnings else ". Check that the export is complete."
+            raise EdgekitError(f"{root}: no labelled images were found{cause}")
         classes = self._class_list()
         numbers = {name: number for number, name in enumerate(classes)}
         splits: dict[str, list[Sample]] = {"train": [], "val": [], "test": []}

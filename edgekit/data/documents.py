@@ -23,12 +23,11 @@ def read_document(path: Path) -> Any:
     """Return the values of a JSON or YAML file, or the root element of an XML file."""
     content = _content(path)
     try:
-        with reading(path, ElementTree.ParseError, LookupError, yaml.YAMLError):  # LookupError: an unknown encoding.
+        # An unknown encoding raises LookupError.
+        with reading(path, ElementTree.ParseError, LookupError, yaml.YAMLError):
             return _parse(content, path.suffix.lower())
     except EdgekitError as error:
-        raise EdgekitError(
-            f"{error}. The file is damaged or is not saved as UTF-8. Correct it, or export the labels again."
-        ) from error
+        raise EdgekitError(f"{error}. Correct the file and save it as UTF-8, or export the labels again.") from error
 
 
 def mentions_labels(path: Path) -> bool:

@@ -70,6 +70,7 @@ def read_labels(data: DataLike) -> Dataset:
         "LabelMe, Label Studio (JSON, not JSON-MIN) or CreateML, or put masks in masks/ beside images/. "
         "The layouts of MVTec AD and DeepPCB are read too."
         + (f" If the labels are in {archives[0]}, unpack it." if archives else "")
+        + (f" The file {next(iter(damaged))} is empty or damaged, and may have held them." if damaged else "")
     )
 
 

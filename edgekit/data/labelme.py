@@ -61,7 +61,7 @@ def _shapes(document: _Document, file: Path, builder: Builder) -> list[Shape]:
     labels: list[Shape] = []
     objects: dict[tuple[str, Hashable], list[Polygon]] = {}
     for number, shape in enumerate(document.shapes):
-        kind = shape.shape_type or "polygon"
+        kind = (shape.shape_type or "polygon").lower()
         if shape.label == BACKGROUND:
             builder.warn(f"shapes named {BACKGROUND} were left out", RENAME, file)
         elif shape.label == IGNORE:

@@ -36,7 +36,7 @@ def read(tree: Tree) -> Dataset:
     listed = _listed_classes(tree)
     names = _class_names(masks.values(), listed)
     builder.classes = list(dict.fromkeys(listed.values()))
-    lists = SplitLists(tree)
+    lists = SplitLists(builder)
     for image in tree.images:
         files = files_of.get(image, [])
         if not files and image.parent.name.lower() not in GOOD_NAMES:
@@ -52,7 +52,7 @@ def read(tree: Tree) -> Dataset:
                         f"{', '.join(builder.classes)}. Add the class to the list, or correct the mask."
                     )
                 shapes.append(name if isinstance(name, Skipped) else Label(name, hull(outline), outline))
-        if split := lists.split_of(image, builder):
+        if split := lists.split_of(image):
             builder.add(split, image, shapes, files[0] if files else image)
     return builder.build()
 

@@ -19,13 +19,13 @@ def recognises(file: Path, document: object, tree: Tree) -> bool:
 
 def read(files: list[Path], tree: Tree) -> Dataset:
     builder = Builder("voc", tree)
-    lists = SplitLists(tree)
+    lists = SplitLists(builder)
     for file in files:
         root = read_document(file)
         with reading(file):
             labels = [_label(element) for element in root.iter("object")]
         image = tree.image_for(file, root.findtext("filename"), tree.split_of(file))
-        if split := lists.split_of(image, builder, file):
+        if split := lists.split_of(image, file):
             size = root.findtext("size/width"), root.findtext("size/height")
             builder.add(split, image, labels, file, stated_size=size)
     builder.warn_of_unlabelled("Give each good board an XML file with no object.")

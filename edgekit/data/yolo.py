@@ -123,10 +123,10 @@ def _configured_splits(file: Path, config: dict[str, Any]) -> dict[str, list[Pat
 
 
 def _folder_splits(tree: Tree, builder: Builder) -> dict[str, list[Path]]:
-    lists = SplitLists(tree)
+    lists = SplitLists(builder)
     splits: dict[str, list[Path]] = {}
     for image in tree.pictures:
-        if split := lists.split_of(image, builder):
+        if split := lists.split_of(image):
             splits.setdefault(split, []).append(image)
     return splits
 

@@ -226,6 +226,17 @@ def test_voc_prefers_the_main_lists_in_any_spelling(tmp_path, names):
     assert ["unlisted.jpg" in warning for warning in dataset.warnings] == [True]
 
 
+def test_a_listed_image_that_does_not_exist_is_reported(tmp_path):
+    voc(tmp_path, "a"), write(tmp_path / "ImageSets/Main/test.txt", "gone")
+    assert "test.txt" in open_dataset(tmp_path).warnings[0]
+
+
+def test_an_empty_export_is_named(tmp_path):
+    write(coco(tmp_path), "")
+    with pytest.raises(EdgekitError, match=r"train2017\.json is empty or damaged"):
+        open_dataset(tmp_path)
+
+
 def test_deeppcb_takes_a_validation_list_and_has_aligned_golden_boards(tmp_path):
     line = deeppcb(tmp_path).read_text()
     save_image(tmp_path / "g/1/8_test.png"), write(tmp_path / "g/1_not/8.txt", "")
