@@ -1,34 +1,18 @@
-"""Detections drawn on their images."""
+"""The pictures in reports: whole images with their detections, and close-ups of single boxes."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
-from edgekit.core.boxes import Detections, sides
+from edgekit.core.boxes import sides
+from edgekit.core.drawing import annotated as annotated
 from edgekit.core.images import ImageLike, to_pixels
 
 LABELLED, FOUND = "#00b8ff", "#ff2d55"
-MASK_OPACITY = 100
 CLOSE_UP = 192
 GAP, TITLE_HEIGHT = 6, 24
-
-
-def annotated(image: ImageLike, found: Detections) -> Image.Image:
-    picture = Image.fromarray(to_pixels(image, 3))
-    for mask in found.masks or ():
-        picture.paste(FOUND, mask=Image.fromarray(mask * np.uint8(MASK_OPACITY)))
-    pen = ImageDraw.Draw(picture)
-    font = ImageFont.load_default(int(np.clip(max(picture.size) // 60, 11, 28)))
-    # The most confident last, so that its label stays on top.
-    for box, score, name in reversed(list(zip(found.boxes.tolist(), found.scores, found.names, strict=True))):
-        text = f"{name} {score:.2f}"
-        *_, width, height = pen.textbbox((0, 0), text, font)
-        x, y = (max(0, min(box[0], picture.width - width - 4)), box[1] - height - 2 if box[1] > height else box[3])
-        pen.rectangle(box, outline=FOUND, width=2)
-        pen.rectangle((x, y, x + width + 3, y + height + 2), FOUND)
-        pen.text((x + 2, y), text, "white", font)
-    return picture
 
 
 def close_up(image: ImageLike, around: np.ndarray, labelled: np.ndarray, found: np.ndarray) -> Image.Image:
@@ -46,7 +30,7 @@ def close_up(image: ImageLike, around: np.ndarray, labelled: np.ndarray, found: 
 
 
 def side_by_side(pictures: Sequence[Image.Image], height: int) -> Image.Image:
-    scaled = [picture.resize((round(picture.width * height / picture.height), height)) for picture in pictures]
+    scaled = [picture.resize((math.ceil(picture.width * height / picture.height), height)) for picture in pictures]
     sheet = Image.new("RGB", (sum(picture.width + GAP for picture in scaled) - GAP, height), "white")
     left = 0
     for picture in scaled:
