@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -14,6 +15,7 @@ from edgekit.nn.assign import Targets
 from edgekit.synth.boards import draw_copper, photograph
 from edgekit.train.views import Batch
 
+RELEASED = Path(__file__).parent / "released/format-1"
 needs_openvino = pytest.mark.skipif(sys.version_info < (3, 11), reason="OpenVINO needs Python 3.11")
 ONNX_RUNTIMES = ["onnxruntime", pytest.param("openvino", marks=needs_openvino)]
 

@@ -44,7 +44,9 @@ def annotated(image: ImageLike, found: "Detections") -> Image.Image:
     font_size = text_size(picture.size)
     crowded = len(found) > MAX_LABELS
     line = max(1, round(font_size / (14 if crowded else 7)))
-    frames = np.rint(boxes + np.array([-line, -line, line, line]))  # Outside the box, to leave the defect visible.
+    # The frame lies outside the box, to leave the defect visible, but within the picture.
+    frames = np.rint(boxes + np.array([-line, -line, line, line]))
+    frames = frames.clip([0, 0, 1, 1], np.tile(picture.size, 2) - [1, 1, 0, 0])
     pen = ImageDraw.Draw(picture)
     if line > 1:  # A dark edge makes a light colour show on a light board, but would swamp a thin line.
         for frame in frames:
@@ -87,8 +89,8 @@ def _draw_labels(picture: Image.Image, found: "Detections", frames: np.ndarray, 
 def _places_beside(frame: np.ndarray, size: tuple[int, int], limits: tuple[int, int]) -> Iterator[np.ndarray]:
     """Yield the rectangles of `size` that touch a box and lie in the picture: above it, below it, then at its sides."""
     (left, top, right, bottom), (width, height) = frame, size
-    corners = [(x, y) for y in (top - height, bottom) for x in (max(left, 0), min(right, limits[0]) - width)]
-    for x, y in (*corners, (right, max(top, 0)), (left - width, max(top, 0))):
+    corners = [(x, y) for y in (top - height, bottom) for x in (left, right - width)]
+    for x, y in (*corners, (right, top), (left - width, top)):
         if 0 <= x <= limits[0] - width and 0 <= y <= limits[1] - height:
             yield np.array([x, y, x + width, y + height])
 

@@ -19,10 +19,9 @@ def contact_sheet(made: Sequence[tuple[Sample, Path]], classes: Sequence[str]) -
     """made: each generated sample, with the file that it came from."""
     rows: dict[str, list[tuple[Sample, Path, np.ndarray]]] = {}
     for label, name in enumerate(classes):
-        # Painted boxes follow the source's own, so the last of a class is a new one.
-        if row := [
-            (sample, source, box) for sample, source in made for box in sample.boxes[sample.labels == label][-1:]
-        ]:
+        # Painted boxes follow the source's own, so the last of a class is a painted one if there is any.
+        row = [(sample, source, box) for sample, source in made for box in sample.boxes[sample.labels == label][-1:]]
+        if row:
             rows[legible_name(name, label)] = row
     rows = rows or {"no defects": [(sample, source, np.array([0, 0, *sample.size])) for sample, source in made]}
     width, height = 2 * CLOSE_UP + 3 * GAP, CLOSE_UP + TITLE_HEIGHT

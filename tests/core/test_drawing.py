@@ -59,6 +59,11 @@ def test_each_class_has_its_own_colour_on_its_boxes_masks_and_legend(found):
     assert masked.getpixel((35, 55))[0] < 90 < masked.getpixel((165, 55))[0]
 
 
+def test_a_box_as_large_as_the_image_is_still_seen():
+    picture = detections([0, 0, 300, 200], [0]).draw()
+    assert picture.getpixel((0, 100)) == picture.getpixel((299, 100)) == class_colour(0)
+
+
 @pytest.mark.parametrize("rows", [1, 3, 12])
 def test_nothing_is_drawn_over_small_parts_that_lie_close_together(rows):
     boxes = [[x, y, x + 6, y + 6] for x in range(30, 170, 14) for y in range(30, 30 + 14 * rows, 14)]

@@ -1,13 +1,10 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from PIL import Image
 
 from edgekit import EdgekitError, workflows
 from edgekit.report.heat import heat_map, heat_sheet
-
-RELEASED = Path(__file__).parents[1] / "released/format-1"
+from tests.helpers import RELEASED
 
 
 def test_a_blob_peaks_at_its_box_with_its_score():
