@@ -18,8 +18,17 @@ JOB, LOCK = "job.json", ".lock"
 def refuse_foreign(folder: Path, overwrite: bool) -> None:
     if folder.exists() and not folder.is_dir():
         raise EdgekitError(f"{folder} is a file; --out takes a folder")
-    if not overwrite and not (folder / JOB).exists() and any(folder.glob("[!.]*")):
-        raise EdgekitError(f"{folder} is not empty; choose another --out or pass --overwrite")
+    if not overwrite and not command_in(folder) and any(folder.glob("[!.]*")):
+        raise EdgekitError(f"{folder} is not empty; choose another --out, or pass --overwrite to add to its files")
+
+
+def command_in(folder: Path) -> str | None:
+    """Return the edgekit command that made a folder, if one did. Other programs write a job.json too."""
+    try:
+        command = saved_job(folder).get("command")
+    except EdgekitError:
+        return None
+    return command if isinstance(command, str) and command.isidentifier() else None
 
 
 def saved_job(folder: Path) -> dict[str, Any]:
@@ -46,7 +55,14 @@ def output_folder(
         raise EdgekitError(f"{folder} is inside the dataset {data}, which is never written to; choose another --out")
     refuse_foreign(folder, overwrite)
     with locked(folder):
-        resuming = not overwrite and (folder / JOB).exists()
+        owner = command_in(folder)
+        if not owner and (theirs := _matching(folder, [*products, JOB])):
+            raise EdgekitError(
+                f"edgekit has no record of writing {theirs[0]} and will not replace it; choose another --out"
+            )
+        if owner not in (None, job["command"]) and not overwrite:
+            raise EdgekitError(f"{folder} holds the results of edgekit {owner}; choose another --out")
+        resuming = owner and not overwrite
         changed = _differences(saved_job(folder), {"group": BY_IMAGE} | job) if resuming else []
         if changed and not stale:
             redo = "--overwrite, or --update to redo only what is stale" if job["command"] == "run" else "--overwrite"
@@ -61,8 +77,12 @@ def output_folder(
 
 
 def remove(folder: Path, patterns: Sequence[str]) -> None:
-    for file in [file for pattern in patterns for file in folder.glob(pattern)]:
+    for file in _matching(folder, patterns):
         file.unlink(missing_ok=True)
+
+
+def _matching(folder: Path, patterns: Sequence[str]) -> list[Path]:
+    return [file for pattern in patterns for file in folder.glob(pattern)]
 
 
 def locked(folder: Path) -> AbstractContextManager[object]:

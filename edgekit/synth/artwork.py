@@ -10,9 +10,9 @@ from edgekit.core.images import is_thresholded, to_pixels
 
 Shade = Literal["dark", "light"]
 
-SUBSTRATE, COPPER, OTHER = 0, 1, 2  # The last is solder, print, and whatever lies around the board.
-FOREIGN = 0.75  # How far from both main colours that is, as a share of the distance between them.
-LEAST_CONTRAST = 18  # Between those colours. Uneven light alone gives less.
+SUBSTRATE, COPPER, OTHER = 0, 1, 2  # OTHER is solder, print, and whatever lies around the board.
+OUTLIER = 0.75  # A colour is OTHER if it is this far from both main colours, as a share of their distance apart.
+MIN_CONTRAST = 18  # Between the two main colours. Uneven light alone gives less.
 COMMON = 0.12  # A colour with a smaller share of a board may be only the blur at its edges.
 ROUND = 0.68  # A disc fills 0.785 of its box.
 SMALLEST_NET, SPECK = 60, 20  # Pixels. Specks of substrate, as in a hatched plane, are no edge of a conductor.
@@ -34,15 +34,15 @@ def shades_of(pixels: np.ndarray) -> np.ndarray:
     some = colours[:: 1 + len(colours) // 150, ::7].reshape(-1, colours.shape[2])
     some = some[some.sum(axis=1).argsort()]
     # The lighter one is sought among the middle tones first, since pads and print are lighter still.
-    pairs = (_settled(some[[len(some) // 12, int(share * len(some))]], some) for share in (0.55, 0.7, 0.85, 0.95))
-    distinct = [pair for pair in pairs if np.linalg.norm(pair[0] - pair[1]) >= LEAST_CONTRAST]
+    pairs = (_two_medians(some[[len(some) // 12, int(share * len(some))]], some) for share in (0.55, 0.7, 0.85, 0.95))
+    distinct = [pair for pair in pairs if np.linalg.norm(pair[0] - pair[1]) >= MIN_CONTRAST]
     if distinct:
         return _nearest(colours, max(distinct, key=lambda pair: min(np.mean(_nearest(some, pair) == 1), COMMON)))
     return np.full(colours.shape[:2], OTHER, np.uint8)
 
 
 def copper_shade(boards: Sequence[np.ndarray]) -> Shade | None:
-    """Tell from `shades_of` some boards, if it is clear: copper comes as many nets, in one sea of substrate."""
+    """Return which of the `shades_of` some boards is copper, if that is clear: it forms more separate regions."""
     dark, light = (sum(_count_nets(shades != 1 - shade) for shades in boards) for shade in (0, 1))
     return "dark" if dark > CLEAR_MAJORITY * light else "light" if light > CLEAR_MAJORITY * dark else None
 
@@ -73,8 +73,8 @@ def along_rays(materials: np.ndarray, points: np.ndarray, reach: int) -> np.ndar
     return materials[y.clip(0, len(materials) - 1), x.clip(0, materials.shape[1] - 1)]
 
 
-def _settled(pair: np.ndarray, colours: np.ndarray) -> np.ndarray:
-    """Two-means, but with medians and without outliers."""
+def _two_medians(pair: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Cluster colours into two by k-medians, leaving out the outliers."""
     for _ in range(5):
         shades = _nearest(colours, pair)
         pair = np.stack([np.median(colours[shades == n], axis=0) if n in shades else pair[n] for n in (0, 1)])
@@ -83,29 +83,29 @@ def _settled(pair: np.ndarray, colours: np.ndarray) -> np.ndarray:
 
 def _nearest(colours: np.ndarray, pair: np.ndarray) -> np.ndarray:
     to_dark, to_light = (np.linalg.norm(colours - each, axis=-1) for each in pair)
-    foreign = np.minimum(to_dark, to_light) > FOREIGN * np.linalg.norm(pair[0] - pair[1])
-    return np.where(foreign, OTHER, to_light < to_dark).astype(np.uint8)
+    outliers = np.minimum(to_dark, to_light) > OUTLIER * np.linalg.norm(pair[0] - pair[1])
+    return np.where(outliers, OTHER, to_light < to_dark).astype(np.uint8)
 
 
-def _pieces(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the (N, 4) centres' x and y, longer sides and areas of a mask's pieces; and which are round."""
+def _components(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return x, y, longer side and area of each connected component as (N, 4), and a mask of the round ones."""
     _, _, stats, centres = cv2.connectedComponentsWithStats(mask.view(np.uint8), connectivity=4)
     side, area = stats[1:, 2:4].max(axis=1), stats[1:, 4]
     return np.column_stack([centres[1:], side, area]), (area > ROUND * side**2) & (area < 0.9 * side**2)
 
 
 def _count_nets(mask: np.ndarray) -> int:
-    pieces, is_round = _pieces(mask)  # Those may be holes as well as pads.
+    pieces, is_round = _components(mask)  # Round ones are left out, since they may be holes as well as pads.
     return int((~is_round & (pieces[:, 3] >= SMALLEST_NET)).sum())
 
 
 def _round_spots(mask: np.ndarray) -> np.ndarray:
-    pieces, is_round = _pieces(mask)
+    pieces, is_round = _components(mask)
     return pieces[is_round & (pieces[:, 2] >= 5) & (pieces[:, 2] <= 60), :3] * (1, 1, 0.5)
 
 
 def _in_pad(materials: np.ndarray, x: float, y: float, radius: float, ring: int) -> bool:
-    """A pad is closed and thick, unlike a printed circle or letter; and it soon ends, unlike a plane."""
+    """Return whether a pad surrounds a spot: a closed ring, thicker than printed text and smaller than a plane."""
     seen = along_rays(materials, np.array([[x, y]]), int(5 * radius))[0, :, int(radius) :] == ring
     leaves = np.diff(seen.view(np.int8)) < 0
     widths = leaves.argmax(axis=1)[leaves.any(axis=1)] + 1

@@ -1,4 +1,4 @@
-"""Changes of no particular kind. A network that must find them has to learn what belongs on a board."""
+"""Synthetic anomalies of no particular kind. To find them, a network has to learn what belongs on a board."""
 
 import cv2
 import numpy as np
@@ -6,9 +6,9 @@ import numpy as np
 from edgekit.core.images import is_thresholded
 from edgekit.synth.strokes import Stroke, Window, blended, drawn
 
-VISIBLE = 11  # Grey levels, in any one colour.
-EDGE = 6.5  # The standard deviation across one, likewise.
-FEWEST_PIXELS = 10
+VISIBLE = 11  # The smallest change that counts, in grey levels of any one channel.
+EDGE = 6.5  # A patch whose standard deviation is above this holds an edge.
+MIN_PIXELS = 10
 ATTEMPTS = 3
 LARGE, FOREIGN, COPIED = 0.04, 0.08, 0.2  # Shares of the blemishes. The rest take a colour from nearby.
 
@@ -17,13 +17,13 @@ def blemished(pixels: np.ndarray, count: int, rng: np.random.Generator) -> tuple
     """Return (H, W, C) pixels with up to `count` blemishes, and a mask of where they visibly changed."""
     result, mask, sharp = pixels.copy(), np.zeros(pixels.shape[:2], bool), is_thresholded(pixels)
     for _ in range(count * ATTEMPTS):
-        window, covered = drawn(_stroke(pixels, rng), pixels.shape, rng, wild=rng.random() ** 2)
+        window, covered = drawn(_stroke(pixels, rng), pixels.shape, rng, jitter=rng.random() ** 2)
         paint = _paint(pixels, window, rng)
         paint = np.where(paint > pixels.mean(), pixels.max(), pixels.min()) if sharp else paint
         after = blended(result[window], paint, covered, 0 if sharp else rng.uniform(0.4, 1.2))
         change = np.atleast_3d(cv2.blur(np.float32(after) - result[window], (3, 3)))
         changed = np.abs(change).max(axis=2) > VISIBLE
-        if changed.sum() >= FEWEST_PIXELS:
+        if changed.sum() >= MIN_PIXELS:
             result[window], mask[window], count = after, mask[window] | changed, count - 1
             if not count:
                 break
@@ -52,7 +52,7 @@ def _paint(pixels: np.ndarray, window: Window, rng: np.random.Generator) -> np.n
     nearby = pixels.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
     if draw < FOREIGN + COPIED:
         return nearby
-    # With the camera's own grain, or smoothness alone would give it away.
+    # Add the camera's own noise, or the network would learn to look for smooth patches.
     grain = 1.05 * np.median(np.abs(np.diff(np.float32(nearby[::3]), axis=1, prepend=0)))
     y, x = rng.integers(nearby.shape[:2])
     return nearby[y : y + 2, x : x + 2].mean(axis=(0, 1)) + grain * rng.uniform(0, 1.2) * rng.normal(size=under.shape)

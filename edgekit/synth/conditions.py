@@ -1,4 +1,4 @@
-"""What ControlNet holds a variant to: the edges or the depth of its source."""
+"""ControlNet's conditioning image: the edges or the depth of the source."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -41,7 +41,7 @@ def _hed(model: str, device: str) -> Condition:
 
     @torch.inference_mode()
     def edges(pixels: np.ndarray) -> np.ndarray:
-        # Inverted, as in the paper, which finds joints on green that way more easily.
+        # Inverted, as in the paper, where that made solder joints on green boards easier to find.
         x = torch.tensor(pixels.max() - pixels, device=device).permute(2, 0, 1)[None] - weights["norm"]
         logits: list[torch.Tensor] = []
         for block, depth in enumerate(HED_DEPTHS, start=1):

@@ -16,10 +16,11 @@ from edgekit.core.manifest import Record
 from edgekit.data import Sample
 from edgekit.runtime.tiles import spans
 from edgekit.synth.conditions import ConditionName, condition_named
+from edgekit.synth.generator import GeneratorSettings
 from edgekit.synth.prompts import ranked_prompt
 
 LATENT_STRIDE = 8
-LARGEST_SIDE = 768  # Larger images are redrawn in tiles: the model learned at 512.
+LARGEST_SIDE = 768  # Larger images are redrawn in tiles, since the model was trained on 512 pixels.
 
 
 class ControlNetOptions(Record):
@@ -38,11 +39,11 @@ class ControlNetOptions(Record):
     @model_validator(mode="after")
     def _takes_a_step(self) -> "ControlNetOptions":
         if self.steps * self.strength < 1:
-            raise ValueError("steps times strength must be at least 1, or nothing is redrawn")
+            raise ValueError("--steps times --strength must be at least 1, or nothing is redrawn")
         return self
 
 
-class Redrawer:
+class ControlNetGenerator:
     keeps_labels = True
 
     def __init__(self, sources: Sequence[Sample], classes: Sequence[str], options: ControlNetOptions) -> None:
@@ -53,7 +54,7 @@ class Redrawer:
         with _loading("--controlnet", name := options.controlnet or f"lllyasviel/sd-controlnet-{options.condition}"):
             control = ControlNetModel.from_pretrained(name)
         with _loading("--diffusion", options.diffusion):
-            # The checker would answer a board that it mistrusts with a black image, which would keep its labels.
+            # The safety checker returns a black image for anything it flags, and that would keep the board's labels.
             self._pipeline = StableDiffusionControlNetImg2ImgPipeline.from_pretrained(
                 options.diffusion,
                 controlnet=control,
@@ -63,7 +64,9 @@ class Redrawer:
         self._pipeline.scheduler = DDIMScheduler.from_config(self._pipeline.scheduler.config)
         self._pipeline.set_progress_bar_config(disable=True)
         with _loading("--clip", options.clip):
-            self.settings = {"prompt": options.prompt or ranked_prompt(sources, options.clip, device)}
+            self.settings: GeneratorSettings = {
+                "prompt": options.prompt or ranked_prompt(sources, options.clip, device)
+            }
 
     def __call__(self, source: Sample, rng: np.random.Generator) -> tuple[np.ndarray, Sample]:
         original = to_pixels(source.image, 3)
@@ -89,7 +92,7 @@ class Redrawer:
             output_type="np",
         ).images
         if not np.isfinite(image).all():
-            raise GateError(f"{self._options.diffusion} drew pixels that are not finite")
+            raise GateError(f"{self._options.diffusion} produced invalid pixels (NaN); try another --diffusion model")
         return np.rint(255 * image).astype(np.uint8)
 
 

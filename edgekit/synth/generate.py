@@ -15,7 +15,7 @@ from edgekit.synth.boards import draw_copper, photograph
 from edgekit.synth.defects import ETCHED, Style, plan_defects
 
 CLASSES = list(ETCHED)
-TIDY = Style(trace=9, margin=7, wild=0)
+REGULAR = Style(trace=9, margin=7, jitter=0)
 PIXELS_PER_DEFECT = 17_000
 
 
@@ -23,7 +23,7 @@ def generate_board(rng: np.random.Generator, side: int) -> tuple[np.ndarray, lis
     """Return a board's RGB pixels, and the kind and box of each defect."""
     copper = draw_copper(rng, side)
     kinds = rng.choice(CLASSES, max(2, side**2 // PIXELS_PER_DEFECT)).tolist()
-    defects = plan_defects(artwork_of(copper.astype(np.uint8), "light"), kinds, TIDY, rng)
+    defects = plan_defects(artwork_of(copper.astype(np.uint8), "light"), kinds, REGULAR, rng)
     for defect in defects:
         copper[defect.mark.window][defect.mark.covered] = defect.material
     return photograph(copper, rng), [(defect.kind, defect.box.tolist()) for defect in defects]

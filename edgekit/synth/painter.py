@@ -1,5 +1,6 @@
 """`synth --method paint`: a painter fitted to one set of boards."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +17,14 @@ from edgekit.core.manifest import Record
 from edgekit.data import Sample
 from edgekit.synth.artwork import Artwork, Shade, artwork_of, copper_shade, shades_of, trace_width
 from edgekit.synth.defects import KINDS, Style, plan_defects
+from edgekit.synth.generator import GeneratorSettings
 from edgekit.synth.painting import painted
 
-SURVEYED = 24  # Boards from which the copper's shade and the traces' width are told.
-PIXELS_PER_DEFECT, MOST_DEFECTS = 250, 60  # The first in squared trace widths.
+SAMPLED_BOARDS = 24  # The copper's shade and the trace width are estimated from this many.
+AREA_PER_DEFECT = 250  # In squared trace widths.
+MAX_DEFECTS = 60
 USUAL_MARGIN = 1.05  # In trace widths, as public datasets are labelled.
-OTHER_NAMES = {"opencircuit": "open", "shortcircuit": "short", "spuriouscopper": "copper"}
+ALIASES = {"opencircuit": "open", "shortcircuit": "short", "spuriouscopper": "copper"}
 
 
 class PaintOptions(Record):
@@ -32,7 +35,7 @@ class PaintOptions(Record):
 
 
 class Painter:
-    """real: the labelled images, whose class names and box sizes the painted defects take after."""
+    """real: the labelled images, which give the painted defects their class names and box sizes."""
 
     keeps_labels = False
 
@@ -43,7 +46,7 @@ class Painter:
         self.classes = tuple(dict.fromkeys([*classes, *names.values()]))
         self._labels = {kind: self.classes.index(name) for kind, name in names.items()}
         self.count = options.count
-        shades = [shades_of(read_image(board.image)) for board in boards[:: -(-len(boards) // SURVEYED)]]
+        shades = [shades_of(read_image(board.image)) for board in boards[:: math.ceil(len(boards) / SAMPLED_BOARDS)]]
         if (copper := options.copper or copper_shade(shades)) is None:
             raise EdgekitError(
                 f"cannot tell whether copper is the darker or the lighter colour in {boards[0].image}; "
@@ -55,11 +58,11 @@ class Painter:
         margin = self._fitting_margin(artworks, real, trace) if options.margin is None else options.margin
         self._style = Style(trace, margin)
         self._read = lru_cache(1)(self._decode)
-        self.settings = {"copper": copper, "trace_width": round(trace, 1), "margin": margin}
+        self.settings: GeneratorSettings = {"copper": copper, "trace_width": round(trace, 1), "margin": margin}
 
     def __call__(self, source: Sample, rng: np.random.Generator) -> tuple[np.ndarray, Sample] | None:
         pixels, artwork = self._read(source.image)
-        wanted = np.clip(artwork.materials.size // (PIXELS_PER_DEFECT * self._style.trace**2), 2, MOST_DEFECTS)
+        wanted = np.clip(artwork.materials.size // (AREA_PER_DEFECT * self._style.trace**2), 2, MAX_DEFECTS)
         kinds = rng.choice(list(self._labels), int(wanted)).tolist()
         if not (defects := plan_defects(artwork, kinds, self._style, rng, source.boxes)):
             return None
@@ -76,12 +79,12 @@ class Painter:
 
     def _fitting_margin(self, artworks: Sequence[Artwork], real: Sequence[Sample], trace: float) -> float:
         """Return the margin that makes painted boxes as large as the real ones of their classes."""
-        theirs = [box for each in real for box in each.boxes[np.isin(each.labels, list(self._labels.values()))]]
-        kinds, rng = list(self._labels) * max(1, SURVEYED // len(artworks)), np.random.default_rng(0)
-        ours = [defect.box for each in artworks for defect in plan_defects(each, kinds, Style(trace, 0), rng)]
-        if not theirs or not ours:
+        labelled = [box for each in real for box in each.boxes[np.isin(each.labels, list(self._labels.values()))]]
+        kinds, rng = list(self._labels) * max(1, SAMPLED_BOARDS // len(artworks)), np.random.default_rng(0)
+        planned = [defect.box for each in artworks for defect in plan_defects(each, kinds, Style(trace, 0), rng)]
+        if not labelled or not planned:
             return round(USUAL_MARGIN * trace)
-        wanted, bare = (np.median(sides(np.array(boxes))) for boxes in (theirs, ours))
+        wanted, bare = (np.median(sides(np.array(boxes))) for boxes in (labelled, planned))
         return max(0, round(float(wanted - bare)) / 2)
 
 
@@ -91,12 +94,16 @@ def _class_names(classes: Sequence[str], asked: Sequence[str] | None) -> dict[st
     for name in asked or ():
         if not _kind_called(name):
             raise unknown("kind of defect", name, KINDS)
-    kinds = [*filter(None, map(_kind_called, asked))] if asked else list(known) if classes else list(KINDS)
+    default = list(known if classes else KINDS)
+    kinds = [kind for name in asked if (kind := _kind_called(name))] if asked else default
     if not kinds:
-        raise EdgekitError(f"none of the classes {', '.join(classes)} can be painted; --kinds adds {', '.join(KINDS)}")
+        raise EdgekitError(
+            f"none of the classes {', '.join(classes)} can be painted. "
+            f"To add new classes, choose --kinds from {', '.join(KINDS)}"
+        )
     return {kind: known.get(kind, kind) for kind in kinds}
 
 
 def _kind_called(name: str) -> str | None:
     letters = re.sub(r"[\W_]", "", name.lower())
-    return ({kind.replace("-", ""): kind for kind in KINDS} | OTHER_NAMES).get(letters)
+    return ({kind.replace("-", ""): kind for kind in KINDS} | ALIASES).get(letters)

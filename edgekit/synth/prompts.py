@@ -1,5 +1,6 @@
 """A prompt for a set of images: the phrases that CLIP most often finds in them."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 
@@ -22,7 +23,7 @@ IMAGES, PER_IMAGE, KEPT = 32, 8, 10
 def ranked_prompt(samples: Sequence[Sample], clip: str, device: str) -> str:
     rank = pipeline("zero-shot-image-classification", clip, device=device)
     votes = Counter[str]()
-    for sample in samples[:: -(-len(samples) // IMAGES)]:
+    for sample in samples[:: math.ceil(len(samples) / IMAGES)]:
         ranked = rank(Image.fromarray(to_pixels(sample.image, 3)), candidate_labels=PHRASES, hypothesis_template="{}")
         votes.update(each["label"] for each in ranked[:PER_IMAGE])
     return ", ".join(phrase for phrase, _ in votes.most_common(KEPT))

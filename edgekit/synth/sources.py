@@ -28,21 +28,21 @@ def open_sources(data: DataLike, group: str) -> Dataset:
 
 
 def real_sources(dataset: Dataset) -> list[Sample]:
-    """Return the real training images, less any copy of one that is kept for scoring."""
-    unseen = {signature.digest for signature in signatures_of(_unseen(dataset))}
+    """Return the real training images, without any that is a copy of a validation or test image."""
+    held_out = {signature.digest for signature in signatures_of(_held_out(dataset))}
     real = [sample for sample in dataset.splits["train"] if not sample.source]
     return [
-        sample for sample, signature in zip(real, signatures_of(real), strict=True) if signature.digest not in unseen
+        sample for sample, signature in zip(real, signatures_of(real), strict=True) if signature.digest not in held_out
     ]
 
 
 def boards_to_paint(dataset: Dataset) -> list[Sample]:
     """Return the good and the golden boards of training or, if there are none, its boards with defects."""
-    real, shared = real_sources(dataset), {sample.golden for sample in _unseen(dataset)}
+    real, shared = real_sources(dataset), {sample.golden for sample in _held_out(dataset)}
     goldens = dict.fromkeys(each.golden for each in real if each.golden and each.golden not in shared)
     good = [replace(each, golden=each.golden or each.image) for each in real if not len(each.labels)]
     return [*good, *(Sample.without_boxes(golden, golden) for golden in goldens)] or real
 
 
-def _unseen(dataset: Dataset) -> list[Sample]:
+def _held_out(dataset: Dataset) -> list[Sample]:
     return [sample for name, split in dataset.splits.items() if name != "train" for sample in split]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-SCRATCHES = 0.2  # The share of wild strokes that are a few thin lines side by side.
-MOST_DABS = 80
+SCRATCHES = 0.2  # The share of irregular strokes that are a few thin lines side by side.
+MAX_DISCS = 80
 BORDER = 4  # Pixels of a mark's window around its shape.
 
 Window = tuple[slice, slice]
@@ -32,30 +32,30 @@ class Mark(NamedTuple):
         return np.array([x, y, x + width, y + height]) + 2 * [self.window[1].start, self.window[0].start]
 
 
-def drawn(stroke: Stroke, shape: tuple[int, ...], rng: np.random.Generator, wild: float) -> Mark:
-    """Return what a stroke covers of an image. `wild`, from 0 to 1, bends it, swells it and frays its edge."""
-    centres, radii = _scratch(stroke, rng) if rng.random() < SCRATCHES * wild else _line(stroke, rng, wild)
+def drawn(stroke: Stroke, shape: tuple[int, ...], rng: np.random.Generator, jitter: float) -> Mark:
+    """Return what a stroke covers of an image. `jitter`, from 0 to 1, bends it and roughens its edge."""
+    centres, radii = _scratch(stroke, rng) if rng.random() < SCRATCHES * jitter else _line(stroke, rng, jitter)
     reach = [(centres - radii).min(axis=0) - BORDER, (centres + radii).max(axis=0) + BORDER + 1]
     (left, top), (right, bottom) = np.clip(reach, [[0], [1]], np.subtract(shape[1::-1], [[1], [0]])).astype(int)
     x, y = np.arange(left, right) - centres[:, :1], np.arange(top, bottom) - centres[:, 1:]
     outside = (np.sqrt(x[:, None] ** 2 + y[..., None] ** 2, dtype=np.float32) - radii[..., None]).min(axis=0)
-    # Never as deep as its middle, so that a cut stays a cut.
-    fray = wild * rng.random() ** 3 * float(np.clip(radii.min() - 0.5, 0, 2.5))
-    return Mark((slice(top, bottom), slice(left, right)), outside <= fray * rng.uniform(-1, 1, outside.shape))
+    # The roughness never reaches the stroke's centre line, so an open circuit stays open.
+    roughness = jitter * rng.random() ** 3 * float(np.clip(radii.min() - 0.5, 0, 2.5))
+    return Mark((slice(top, bottom), slice(left, right)), outside <= roughness * rng.uniform(-1, 1, outside.shape))
 
 
-def _line(stroke: Stroke, rng: np.random.Generator, wild: float, wobble: float = 0) -> tuple[np.ndarray, np.ndarray]:
+def _line(stroke: Stroke, rng: np.random.Generator, jitter: float, wobble: float = 0) -> tuple[np.ndarray, np.ndarray]:
     """Return the (N, 2) centres and (N, 1) radii of discs along a stroke. Its two ends stay where they are."""
     along, length = stroke.end - stroke.start, float(np.linalg.norm(stroke.end - stroke.start))
-    shares = np.linspace(0, 1, int(np.clip(2 * (length + 4 * wobble) / stroke.radius, 6, MOST_DABS)))[:, None]
+    shares = np.linspace(0, 1, int(np.clip(2 * (length + 4 * wobble) / stroke.radius, 6, MAX_DISCS)))[:, None]
 
-    def wandering(knots: int) -> np.ndarray:
+    def random_curve(knots: int) -> np.ndarray:
         return np.interp(shares, np.linspace(0, 1, knots + 2), [0, *rng.uniform(-1, 1, knots), 0])
 
-    bend = wild * rng.triangular(-1, 0, 1) * np.array([-along[1], along[0]]) * shares * (1 - shares)
-    wobble += wild * rng.random() ** 2 * min(0.3 * length, 6)
-    centres = stroke.start + shares * along + bend + wobble * np.hstack([wandering(3), wandering(3)])
-    return centres, stroke.radius * np.exp(0.4 * wild * wandering(2))
+    bend = jitter * rng.triangular(-1, 0, 1) * np.array([-along[1], along[0]]) * shares * (1 - shares)
+    wobble += jitter * rng.random() ** 2 * min(0.3 * length, 6)
+    centres = stroke.start + shares * along + bend + wobble * np.hstack([random_curve(3), random_curve(3)])
+    return centres, stroke.radius * np.exp(0.4 * jitter * random_curve(2))
 
 
 def _scratch(stroke: Stroke, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ import torch
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.core.images import read_image
 from edgekit.data import open_dataset
-from tests.helpers import write
+from tests.helpers import RELEASED, write
 
 
 def save_components(folder):
@@ -104,19 +104,19 @@ def test_tiles_cover_a_large_image(redraw, monkeypatch):
     from edgekit.synth import controlnet
 
     monkeypatch.setattr(controlnet, "LARGEST_SIDE", 64)
-    monkeypatch.setattr(controlnet.Redrawer, "_redrawn", lambda _, pixels, __: 255 - pixels)
+    monkeypatch.setattr(controlnet.ControlNetGenerator, "_redrawn", lambda _, pixels, __: 255 - pixels)
     done, (variant, _) = redraw(prompt="a board")
     assert done["prompt"] == "a board"
     assert (read_image(variant.image) == 255 - read_image(variant.image.with_name(variant.source))).all()
 
 
-def test_a_teacher_drops_the_variants_that_lost_a_defect(redraw, student, monkeypatch):
-    from edgekit.synth.controlnet import Redrawer
+def test_a_teacher_drops_the_variants_that_lost_a_defect(redraw, monkeypatch):
+    from edgekit.synth.controlnet import ControlNetGenerator
 
     with pytest.raises(GateError, match="kept its defects"):  # Random weights draw only noise.
-        redraw("noise", teacher=student, prompt="a board")
-    monkeypatch.setattr(Redrawer, "_redrawn", lambda _, pixels, __: pixels)
-    assert redraw("same", teacher=student, prompt="a board")[0]["dropped"] == 0
+        redraw("noise", teacher=RELEASED / "model.onnx", prompt="a board")
+    monkeypatch.setattr(ControlNetGenerator, "_redrawn", lambda _, pixels, __: pixels)
+    assert redraw("same", teacher=RELEASED / "model.onnx", prompt="a board")[0]["dropped"] == 0
 
 
 def test_a_model_that_cannot_be_loaded_is_named(redraw, tmp_path):

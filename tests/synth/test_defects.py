@@ -43,7 +43,7 @@ def test_each_kind_does_to_the_circuit_what_its_name_says(kind, nets, gaps):
     copper = np.broadcast_to(np.arange(200) % 44 < 22, (200, 200))
     artwork, rng = artwork_of(copper.astype(np.uint8), "light"), np.random.default_rng(0)
     for _ in range(8):
-        (defect,) = plan_defects(artwork, [kind], Style(trace=9, margin=5, wild=0.2), rng)
+        (defect,) = plan_defects(artwork, [kind], Style(trace=9, margin=5, jitter=0.2), rng)
         after = copper.copy()
         after[defect.mark.window][defect.mark.covered] = defect.material
         assert (pieces(after) - pieces(copper), pieces(~after) - pieces(~copper)) == (nets, gaps)

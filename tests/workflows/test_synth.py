@@ -10,7 +10,7 @@ from edgekit.core.boxes import sides
 from edgekit.data import open_dataset
 from edgekit.data.golden import with_golden
 from edgekit.data.splits import with_validation
-from tests.helpers import good_board, write
+from tests.helpers import good_board, save_image, write
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ def test_an_interrupted_job_ends_as_an_unbroken_one(good, tmp_path):
     [
         ("--method pain", "Did you mean 'paint'"),
         ("--method paint --kinds spurr", "Did you mean 'spur'"),
-        ("--method paint --strength 0.5", "strength"),
+        ("--method paint --strength 0.5", "--strength is not an option of --method paint"),
         ("--method paint --count 0", "count"),
     ],
 )
@@ -106,3 +106,80 @@ def test_bad_options_write_nothing(cli, good, tmp_path, arguments, message):
 def test_a_users_own_dataset_is_never_overwritten(good, unsplit):
     with pytest.raises(EdgekitError, match="not empty"):
         workflows.synth(good, method="paint", out=unsplit, overwrite=True)
+
+
+def files_of(folder):
+    return {path: path.read_bytes() for path in folder.rglob("[!.]*") if path.is_file()}
+
+
+@pytest.fixture
+def paint(good, tmp_path):
+    return lambda data=good, **options: workflows.synth(data, method="paint", count=2, out=tmp_path / "out", **options)
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_overwrite_deletes_what_synth_wrote_and_nothing_else(paint, good, tmp_path, monkeypatch, finished):
+    out = tmp_path / "out"
+    (good / "é 0.png").rename(good / "[m]ine*.png")  # As a pattern, this would match the user's files.
+    if finished:
+        paint()
+    else:
+        with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+            patch.setattr("edgekit.workflows._synth.write_labels", lambda *_: 1 / 0)
+            paint()
+    mine = {save_image(out / name / "mine.png") for name in ("train", "val", "test", "golden", "train/more")}
+    (good / "[m]ine*.png").unlink()
+    paint(seed=1, overwrite=True)
+    listed = {
+        out / "train" / image["file_name"] for image in json.loads((out / "train/labels.json").read_bytes())["images"]
+    }
+    assert set(out.glob("*/**/*.png")) == mine | listed and len(listed) == 4
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda out: write(out / "train/labels.json", "corrected"), "labels.json changed after synth wrote"),
+        (lambda out: save_image(out / "train/é 1.png"), "é 1.png changed after synth wrote"),
+        (lambda out: (out / ".written.json").unlink(), "no list of the files"),
+        (lambda out: write(out / "job.json", '{"command": "train"}'), "not made by edgekit synth"),
+        (lambda out: write(out / "job.json", "[a cron job]"), "not made by edgekit synth"),
+    ],
+)
+def test_overwrite_is_refused_where_files_may_be_the_users(paint, tmp_path, change, message):
+    paint()
+    change(tmp_path / "out")
+    before = files_of(tmp_path / "out")
+    with pytest.raises(EdgekitError, match=message) as refusal:
+        paint(seed=1, overwrite=True)
+    assert files_of(tmp_path / "out") == before and "--overwrite" not in str(refusal.value)
+
+
+def test_a_users_file_is_not_taken_for_a_copy_with_the_same_name(paint, good, tmp_path):
+    paint()
+    mine = write(tmp_path / "out/train/new.png", "mine")
+    shutil.copy(good / "é 0.png", good / "new.png")
+    for overwrite in (True, False, True):
+        with pytest.raises(EdgekitError, match=r"new\.png, which it did not write"):
+            paint(overwrite=overwrite)
+    assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize("linked", [False, True])
+def test_an_input_inside_the_output_is_refused(paint, tmp_path, linked):
+    paint()
+    data, before = tmp_path / "out/train", files_of(tmp_path / "out")
+    if linked:
+        (data := tmp_path / "links").mkdir()
+        (data / "a.png").symlink_to(tmp_path / "out/train/é 0.png")
+    with pytest.raises(EdgekitError, match="lies inside --out"):
+        paint(data, overwrite=True)
+    assert files_of(tmp_path / "out") == before
+
+
+def test_a_job_without_a_list_of_files_resumes_and_reports_progress(paint, tmp_path):
+    done, reports = paint(), []
+    for name in (".written.json", "summary.json"):
+        (tmp_path / "out" / name).unlink()
+    assert paint(progress=reports.append) == done and not (tmp_path / "out/.written.json").exists()
+    assert [report.fraction for report in reports if report.task == "generating"] == [0, 0.5, 1]
