@@ -1,27 +1,36 @@
 """Opening any kind of model for prediction."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from edgekit.core.errors import EdgekitError, needs_extra, reading, unknown
 from edgekit.core.files import PathLike, read_bytes
-from edgekit.runtime.engine_file import is_engine, read_engine
+from edgekit.core.manifest import Manifest
+from edgekit.runtime.cores import usable_cores
+from edgekit.runtime.engine_file import Header, is_engine, read_engine
 from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.runner import Limits, Runner
 
 if TYPE_CHECKING:
+    from edgekit.checkpoint import Checkpoint
     from edgekit.runtime.openvino import OpenVinoRunner
     from edgekit.runtime.ort import OrtRunner
 
 MAX_WORKERS = 4  # Each holds an image and its activations.
 
-# What each runtime opens. The first for a kind is its default.
+# The kind of model that each runtime opens.
 KINDS = {
     "pytorch": "a checkpoint",
     "onnxruntime": "an ONNX file",
     "openvino": "an ONNX file",
     "tensorrt": "a TensorRT engine",
 }
+
+
+class OpenModel(NamedTuple):
+    runner: Runner
+    manifest: Manifest | None  # None for a model that edgekit did not make.
+    content: "Checkpoint | Header | bytes"  # A checkpoint, an engine's header, or an ONNX file's bytes.
 
 
 def runtime_for(path: Path, asked: str | None = None) -> str:
@@ -67,33 +76,47 @@ def load(
 
 
 def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
+    runner, manifest, content = open_model(path, threads, runtime)
+    if manifest is None:
+        runner.close()
+        raise EdgekitError(f"{path} was not made by edgekit and has no manifest, so only bench and export can use it")
+    return Predictor(runner, manifest, content.profile.limits if isinstance(content, Header) else Limits())
+
+
+def open_model(
+    path: Path, threads: int | None = None, runtime: str | None = None, *, on_cpu: bool = False
+) -> OpenModel:
+    """Open any model in its runtime. `on_cpu` keeps a checkpoint off the GPU."""
     # Each back end is imported on use: a device has one or two of them, and all are slow to import.
     match runtime_for(path, runtime):
         case "pytorch":
             with needs_extra("train"):
+                import torch
+
                 from edgekit.checkpoint import Checkpoint
-            return Checkpoint.load(path).predictor(threads)
+            checkpoint = Checkpoint.load(path)
+            predictor = checkpoint.predictor(threads or min(torch.get_num_threads(), usable_cores()), on_cpu=on_cpu)
+            return OpenModel(predictor.runner, checkpoint.manifest, checkpoint)
         case "tensorrt":
             from edgekit.runtime.trt import TensorRtRunner
 
             engine = read_engine(path)
-            return Predictor(
-                TensorRtRunner(engine, path), engine.header.own_manifest(path), engine.header.profile.limits
-            )
+            return OpenModel(TensorRtRunner(engine, path), engine.header.manifest, engine.header)
         case chosen:
+            content = read_bytes(path)
             with reading(path):
-                runner = onnx_runner(chosen)(read_bytes(path), path, threads)
-            return Predictor(runner, runner.manifest)
+                runner = onnx_runner(chosen)(content, path, threads)
+            return OpenModel(runner, runner.manifest, content)
 
 
 def load_for_many(
     model: PathLike, images: int = MAX_WORKERS, *, threads: int | None = None, runtime: str | None = None
 ) -> Predictor:
-    """Open a model for throughput. ONNX Runtime gets through more with an image on each core than with all on one."""
-    cores = (os.cpu_count() or 1) if threads is None else threads
+    """Open a model for many images. ONNX Runtime is faster with an image on each core than with all cores on one."""
+    cores = usable_cores() if threads is None else threads
     workers = min(MAX_WORKERS, images, cores)
     if workers < 2 or runtime_for(Path(model), runtime) != "onnxruntime":
         return load(model, threads=threads, runtime=runtime)
-    predictor = load(model, threads=cores - workers + 1)  # That counts one caller among its threads.
+    predictor = load(model, threads=cores - workers + 1)  # ONNX Runtime counts one worker among its threads.
     predictor.workers = workers
     return predictor

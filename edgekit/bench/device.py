@@ -1,6 +1,5 @@
 """What a benchmark ran on."""
 
-import os
 import platform
 import re
 import shutil
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from edgekit.bench.power import nvml_meter
 from edgekit.bench.results import Device
+from edgekit.runtime.cores import usable_cores
 
 LIBRARIES = ("onnxruntime", "tensorrt", "tensorrt_rtx", "torch")
 CLOCK = re.compile(r"^(cpu\d+|GPU|EMC):? .*?MinFreq=(\d+) MaxFreq=(\d+) CurrentFreq=(\d+)", re.MULTILINE)
@@ -18,7 +18,7 @@ CLOCK = re.compile(r"^(cpu\d+|GPU|EMC):? .*?MinFreq=(\d+) MaxFreq=(\d+) CurrentF
 def describe_device(root: Path = Path("/")) -> Device:
     cpu = _first(r"model name\s*: (.+)", _text(root / "proc/cpuinfo")) or platform.machine()
     versions = {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules}
-    device = Device(name=cpu, cpu=cpu, cores=os.cpu_count() or 1, versions=versions)
+    device = Device(name=cpu, cpu=cpu, cores=usable_cores(), versions=versions)
     if release := re.match(r"# R(\d+) .*?REVISION: ([\d.]+)", _text(root / "etc/nv_tegra_release")):
         device.name = _text(root / "proc/device-tree/model").strip("\0\n ") or "Jetson"
         device.l4t = ".".join(release.groups())

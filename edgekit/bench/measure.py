@@ -5,7 +5,6 @@ from contextlib import ExitStack
 from itertools import product
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -13,7 +12,7 @@ from edgekit.bench.device import describe_device
 from edgekit.bench.memory import peak_memory
 from edgekit.bench.power import power_meter
 from edgekit.bench.results import Row
-from edgekit.bench.subjects import Subject, Workload, open_subject
+from edgekit.bench.subjects import Subject, Workload
 from edgekit.bench.timing import interleaved, sustained
 from edgekit.core.images import read_image
 from edgekit.core.manifest import Record
@@ -40,10 +39,10 @@ def measure(paths: Sequence[Path], plan: Plan) -> list[list[Row]]:
     with ExitStack() as runners:
         cases: list[tuple[int, Subject, Workload]] = []
         for number, path in enumerate(paths):
-            subject = open_subject(path, plan.threads, plan.runtime)
+            subject = Subject(path, plan.threads, plan.runtime)
             runners.callback(subject.runner.close)
             sweep = (subject.workload(image, *each) for each in product(plan.sizes or [None], plan.batches))
-            # One row per shape, so a foreign model with a fixed input has one whatever the sweep.
+            # One row per shape, so a third-party model with a fixed input has one whatever the sweep.
             cases += [(number, subject, load) for load in {w.shape: w for w in sweep}.values()]
         latencies = interleaved([workload.call for *_, workload in cases], plan.seconds)
         device = describe_device()  # Straight after the load, while clocks are as they were under it.
@@ -65,8 +64,8 @@ def measure(paths: Sequence[Path], plan: Plan) -> list[list[Row]]:
                 cuda_graph=getattr(subject.runner, "uses_graph", None),
                 device=device,
                 **latency.model_dump(),
-                **_under_load(subject, workload, plan.sustain),
             )
+            _measure_under_load(row, workload, plan.sustain)
             if plan.memory:
                 peaks = peak_memory(subject.path, plan.threads, plan.runtime, workload.size, batch)
                 row = row.model_copy(update=peaks)
@@ -74,18 +73,16 @@ def measure(paths: Sequence[Path], plan: Plan) -> list[list[Row]]:
     return rows
 
 
-def _under_load(subject: Subject, workload: Workload, sustain: float) -> dict[str, Any]:
-    """Power and throttling need each model to run alone, which interleaving does not allow."""
-    with power_meter(on_gpu=subject.runner.runtime in GPU_RUNTIMES) as meter:
+def _measure_under_load(row: Row, workload: Workload, sustain: float) -> None:
+    """Fill in a row's power and throttling. For those the model must run alone, not in turns with others."""
+    with power_meter(on_gpu=row.runtime in GPU_RUNTIMES) as meter:
         if not (sustain or meter):
-            return {}
+            return
         windows = sustained(workload.call, sustain or POWER_SECONDS, meter)
-    found: dict[str, Any] = {}
     if watts := [window.watts for window in windows if window.watts is not None]:
-        images = workload.shape[0] * sum(window.calls for window in windows)
-        found |= {"watts": fmean(watts), "joules_per_image": fmean(watts) * windows[-1].seconds / images}
+        images = row.batch * sum(window.calls for window in windows)
+        row.watts, row.joules_per_image = fmean(watts), fmean(watts) * windows[-1].seconds / images
     if sustain:
         quarter = max(1, len(windows) // 4)
         first, last = (fmean(window.p50_ms for window in part) for part in (windows[:quarter], windows[-quarter:]))
-        found |= {"sustained": windows, "slowdown": last / first}
-    return found
+        row.sustained, row.slowdown = windows, last / first

@@ -6,8 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-from edgekit.bench.subjects import open_subject
+from edgekit.bench.subjects import Subject
 from edgekit.core.errors import EdgekitError
+from edgekit.core.images import Size
 from edgekit.loading import runtime_for
 from edgekit.runtime.cuda import Cuda
 from edgekit.synth.generate import example_board
@@ -16,9 +17,7 @@ STATUS = Path("/proc/self/status")  # getrusage would report the parent's peak, 
 MIB = 2**20
 
 
-def peak_memory(
-    path: Path, threads: int | None, runtime: str | None, size: tuple[int, int], batch: int
-) -> dict[str, float]:
+def peak_memory(path: Path, threads: int | None, runtime: str | None, size: Size, batch: int) -> dict[str, float]:
     """Return `peak_mib`, the process's resident memory, and `gpu_mib` if a GPU ran it. Linux only."""
     if not STATUS.exists():
         return {}
@@ -26,15 +25,13 @@ def peak_memory(
     child = subprocess.run([sys.executable, "-m", __name__, request], capture_output=True, text=True)
     if child.returncode:
         cause = child.stderr.strip().rpartition("\n")[2] or f"exit status {child.returncode}"
-        raise EdgekitError(f"measuring the memory of {path} failed ({cause}); --no-memory skips it")
+        raise EdgekitError(f"measuring the memory of {path} failed ({cause}); pass --no-memory to skip that")
     return json.loads(child.stdout.splitlines()[-1])
 
 
-def _measure(
-    path: str, threads: int | None, runtime: str | None, size: tuple[int, int], batch: int
-) -> dict[str, float]:
+def _measure(path: str, threads: int | None, runtime: str | None, size: Size, batch: int) -> dict[str, float]:
     free_before = Cuda().MemGetInfo()[0] if runtime_for(Path(path)) == "tensorrt" else None
-    subject = open_subject(Path(path), threads, runtime)
+    subject = Subject(Path(path), threads, runtime)
     call = subject.workload(example_board(), size, batch).call
     for _ in range(3):
         call()

@@ -104,7 +104,7 @@ def nvml_meter() -> Iterator[NvmlMeter | None]:
 
 @contextmanager
 def power_meter(on_gpu: bool) -> Iterator[Meter | None]:
-    """Yield a meter that covers the work, or None: a desktop GPU's says nothing about a CPU's."""
+    """Yield a meter for the hardware that does the work, or None. A PC has one only for its GPU."""
     if shutil.which("tegrastats"):
         with closing(TegraMeter()) as meter:
             yield meter

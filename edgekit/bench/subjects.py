@@ -1,24 +1,22 @@
-"""Any model as something to time: its size, and one call split into its parts."""
+"""Any model as something to benchmark: its size, and one timed call."""
 
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from edgekit.core.images import round_up, tiled, to_pixels
-from edgekit.core.manifest import Manifest, Precision
-from edgekit.export.graph import concrete_shape, manifest_of, only_input, precision_of, random_input, read_onnx
+from edgekit.core.images import Size, round_up, tiled, to_pixels
+from edgekit.core.manifest import Precision
+from edgekit.export.graph import concrete_shape, only_input, precision_of, random_input, read_onnx
 from edgekit.export.size import count_gflops, count_params
-from edgekit.loading import load, onnx_runner, runtime_for
-from edgekit.runtime.engine_file import read_engine
+from edgekit.loading import open_model
+from edgekit.runtime.engine_file import Header
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.runner import Runner
 from edgekit.runtime.tiles import batch_of
-from edgekit.runtime.trt import TensorRtRunner
 
 DEFAULT_SIZE = (640, 640)
 
@@ -27,30 +25,49 @@ Timed = Callable[[], tuple[float, float, float]]  # Seconds before, in and after
 
 class Workload(NamedTuple):
     shape: tuple[int, ...]  # Of the network's input.
-    size: tuple[int, int]  # As asked for. A foreign model with a fixed input does not follow it.
+    size: Size  # As asked for. A third-party model with a fixed input ignores it.
     call: Timed
 
 
-class Subject(ABC):
-    """Our own models are timed through all of `predict`; a foreign one is only its network."""
+class Subject:
+    """An edgekit model is timed through all of `predict`. Of a third-party model, only the network is timed."""
 
-    runner: Runner
-    manifest: Manifest | None
     precision: Precision
-    params: int
-    axes: list[int]  # Of a foreign model's input, with -1 for those left free.
-    dtype: np.dtype
-    default_size = DEFAULT_SIZE
+    axes: list[int]  # Of a third-party model's input, with -1 for a dynamic axis.
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, threads: int | None = None, runtime: str | None = None) -> None:
+        self.path, self.default_size = path, DEFAULT_SIZE
+        self.runner, self.manifest, self._content = open_model(path, threads, runtime)
         self.bytes = sum(file.stat().st_size for file in (path.glob("*.safetensors") if path.is_dir() else [path]))
+        if isinstance(self._content, bytes):
+            self._graph = read_onnx(path)
+            self.precision, self.params = precision_of(self._graph), count_params(self._graph, path)
+            self.axes, self.dtype = only_input(self._graph, path)
+        elif isinstance(self._content, Header):
+            header, profile = self._content, self._content.profile
+            self.precision, self.params, self.dtype = header.precision, header.params, np.dtype(header.input_type)
+            self.axes = [
+                low if low == high else -1 for low, high in zip(profile.smallest, profile.largest, strict=True)
+            ]
+            if self.manifest and not profile.admits((1, *DEFAULT_SIZE, profile.usual[3])):
+                self.default_size = (profile.usual[2], profile.usual[1])
+        else:
+            self.precision, self.params = self._content.manifest.precision, self._content.manifest.params
 
-    @abstractmethod
     def gflops(self, shape: tuple[int, ...]) -> float | None:
         """Return the GFLOPs per image for an input of that shape, if they can be known."""
+        if isinstance(self._content, bytes):
+            return count_gflops(self._graph, random_input(shape, self.dtype), self.path)
+        if isinstance(self._content, Header):
+            area_ratio = float(np.prod(shape[1:]) / np.prod(self._content.profile.usual[1:]))
+            # An edgekit model is all convolutions, whose cost follows the area. Of another, that is not known.
+            return self._content.gflops * area_ratio if self.manifest or area_ratio == 1 else None
+        from edgekit.nn.runner import TorchRunner  # Only here is PyTorch known to be installed.
 
-    def workload(self, image: np.ndarray, size: tuple[int, int] | None, batch: int) -> Workload:
+        assert isinstance(self.runner, TorchRunner)
+        return self.runner.flops((1, *shape[1:])) / 1e9
+
+    def workload(self, image: np.ndarray, size: Size | None, batch: int) -> Workload:
         size = size or self.default_size
         if self.manifest is None:
             prepared = random_input(concrete_shape(self.axes, batch, size), self.dtype)
@@ -74,63 +91,6 @@ class Subject(ABC):
 
         width, height = (round_up(side, wanted.multiple) for side in size)
         return Workload((batch, height, width, wanted.planes), size, call)
-
-
-class OnnxSubject(Subject):
-    def __init__(self, path: Path, threads: int | None, runtime: str) -> None:
-        super().__init__(path)
-        self._model = read_onnx(path)
-        self.axes, self.dtype = only_input(self._model, path)
-        self.runner = onnx_runner(runtime)(self._model.SerializeToString(), path, threads)
-        self.manifest = manifest_of(self._model, path)
-        self.precision, self.params = precision_of(self._model), count_params(self._model, path)
-
-    def gflops(self, shape: tuple[int, ...]) -> float:
-        return count_gflops(self._model, random_input(shape, self.dtype), self.path)
-
-
-class EngineSubject(Subject):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        engine = read_engine(path)
-        self.runner = TensorRtRunner(engine, path)
-        self._header = header = engine.header
-        self.manifest, self.precision, self.params = header.manifest, header.precision, header.params
-        limits = zip(header.profile.smallest, header.profile.largest, strict=True)
-        self.axes, self.dtype = ([low if low == high else -1 for low, high in limits], np.dtype(header.input_type))
-        _, height, width, *planes = header.profile.usual if header.manifest else (1, *DEFAULT_SIZE)
-        if not header.profile.admits((1, *DEFAULT_SIZE, *planes)):
-            self.default_size = (width, height)
-
-    def gflops(self, shape: tuple[int, ...]) -> float | None:
-        usual = self._header.profile.usual
-        if self.manifest is None and shape[1:] != usual[1:]:
-            return None
-        return self._header.gflops * float(np.prod(shape[1:]) / np.prod(usual[1:]))  # Convolutions scale with area.
-
-
-class CheckpointSubject(Subject):
-    def __init__(self, path: Path, threads: int | None) -> None:
-        super().__init__(path)
-        predictor = load(path, threads=threads)
-        self.runner, self.manifest = predictor.runner, predictor.manifest
-        self.precision, self.params = self.manifest.precision, self.manifest.params
-
-    def gflops(self, shape: tuple[int, ...]) -> float:
-        from edgekit.nn.runner import TorchRunner  # Only here is PyTorch known to be installed.
-
-        assert isinstance(self.runner, TorchRunner)
-        return self.runner.flops((1, *shape[1:])) / 1e9
-
-
-def open_subject(path: Path, threads: int | None = None, runtime: str | None = None) -> Subject:
-    match runtime_for(path, runtime):
-        case "pytorch":
-            return CheckpointSubject(path, threads)
-        case "tensorrt":
-            return EngineSubject(path)
-        case chosen:
-            return OnnxSubject(path, threads, chosen)
 
 
 def bare(runner: Runner, prepared: np.ndarray) -> Timed:

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from edgekit import workflows
 from edgekit.cli.common import Data, Json, Overwrite, Runtime, Threads, show, suggest, table
 
-ENGINES = "TensorRT engines"
+if TYPE_CHECKING:
+    from edgekit.workflows._bench import BenchRow
+    from edgekit.workflows._export import ExportResult
 
 
-def _size_option(help: str) -> Any:
-    return Option(metavar="N|WxH", help=help, rich_help_panel=ENGINES)
+def _engine(metavar: str, help: str) -> Any:
+    return Option(metavar=metavar, help=help, rich_help_panel="TensorRT engines")
 
 
 def check(
@@ -42,64 +44,85 @@ def check(
 
 
 def export(
-    model: Annotated[Path, Argument(metavar="CKPT|ONNX")],
-    out: Annotated[Path, Option(metavar="FILE")],
-    format: Annotated[str, Option(metavar="onnx|tensorrt|onnx-tensorrt")] = "onnx",
+    model: Annotated[Path, Argument(metavar="CKPT|ONNX", help="A student's checkpoint, or an ONNX file.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Write this file.")],
+    format: Annotated[str, Option(metavar="onnx|tensorrt|onnx-tensorrt", help="Write this kind of file.")] = "onnx",
     precision: Annotated[
-        str | None, Option(metavar="fp32|fp16|int8", help="The source's; fp16 for a float engine.")
+        str | None, Option(metavar="fp32|fp16|int8", help="The default is the source's, or fp16 for a float engine.")
     ] = None,
-    images: Annotated[Path | None, Option(help="Compare with the source on these, not on generated boards.")] = None,
-    size: Annotated[str | None, _size_option("The image size to tune for; by default that of training.")] = None,
-    min_size: Annotated[str | None, _size_option("The smallest image to accept.")] = None,
-    max_size: Annotated[str | None, _size_option("The largest; by default the largest trained on.")] = None,
-    batch: Annotated[int, Option(help="The largest batch.", rich_help_panel=ENGINES)] = 1,
-    workspace: Annotated[
-        int | None, Option(metavar="MIB", help="Scratch memory limit.", rich_help_panel=ENGINES)
-    ] = None,
-    timing_cache: Annotated[
-        Path | None, Option(help="Kept between builds, to shorten them.", rich_help_panel=ENGINES)
-    ] = None,
+    images: Annotated[Path | None, Option(help="Check the result on these images, not on generated boards.")] = None,
+    size: Annotated[str | None, _engine("N|WxH", "Tune for this image size, not for that of training.")] = None,
+    min_size: Annotated[str | None, _engine("N|WxH", "Accept images from this size up.")] = None,
+    max_size: Annotated[str | None, _engine("N|WxH", "Cut images larger than this into tiles.")] = None,
+    batch: Annotated[int, _engine("N", "Accept up to this many images at once.")] = 1,
+    workspace: Annotated[int | None, _engine("MIB", "Limit TensorRT's scratch memory to this.")] = None,
+    timing_cache: Annotated[Path | None, _engine("FILE", "Keep timings in this file to shorten later builds.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Write an ONNX file or a TensorRT engine, checked against its source."""
+    """Write an ONNX file or a TensorRT engine, and check that it matches its source."""
 
-    def describe(done: dict[str, Any]) -> Iterator[str]:
+    def describe(done: "ExportResult") -> Iterator[str]:
         yield f"{out}: {done['precision']}, {done['bytes'] / 1e6:.2f} MB"
-        yield (f"Differs from its source in {done['parity']}" if done["parity"] else "Not compared with its source")
+        parity = done["parity"]
+        yield f"It differs from its source in {parity}." if parity else "It was not compared with its source."
         yield suggest("bench", out)
 
-    options: dict[str, Any] = {"format": format, "precision": precision, "images": images, "overwrite": overwrite}
-    options |= {"size": size, "min_size": min_size, "max_size": max_size, "batch": batch}
-    show(workflows.export(model, out=out, workspace=workspace, timing_cache=timing_cache, **options), json, describe)
+    done = workflows.export(
+        model,
+        out=out,
+        format=format,
+        precision=precision,
+        images=images,
+        size=size,
+        min_size=min_size,
+        max_size=max_size,
+        batch=batch,
+        workspace=workspace,
+        timing_cache=timing_cache,
+        overwrite=overwrite,
+    )
+    show(done, json, describe)
 
 
 def bench(
     models: Annotated[list[Path], Argument(metavar="MODEL...", help="Models, or earlier results as .json.")],
-    size: Annotated[str | None, Option(metavar="N|WxH,...", help="Image sizes; 640 by default.")] = None,
-    batch: Annotated[str, Option(metavar="N,...", help="Batch sizes.")] = "1",
+    size: Annotated[str | None, Option(metavar="N|WxH,...", help="Time these image sizes (default: 640).")] = None,
+    batch: Annotated[str, Option(metavar="N,...", help="Time these numbers of images at once.")] = "1",
     threads: Threads = None,
     runtime: Runtime = None,
-    seconds: Annotated[float, Option(help="Timing per row.")] = 2.0,
+    seconds: Annotated[float, Option(help="Time each row of the table for this long.")] = 2.0,
     sustain: Annotated[float, Option(metavar="SECONDS", help="Also run each row this long, to show throttling.")] = 0,
     image: Annotated[Path | None, Option(help="Time on this picture, not on a generated board.")] = None,
-    memory: Annotated[bool, Option(help="Measure peak memory, in a process per row.")] = True,
-    out: Annotated[list[Path] | None, Option(metavar="FILE", help="A .json, .csv or .html; repeat for more.")] = None,
+    memory: Annotated[bool, Option(help="Measure each row's peak memory, in a separate process.")] = True,
+    out: Annotated[list[Path] | None, Option(metavar="FILE", help="Save as .json, .csv or .html; repeatable.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Measure size, latency, memory and power, side by side."""
+    """Measure the size, speed, memory and power of models, side by side."""
 
-    def describe(rows: list[dict[str, Any]]) -> Iterator[str]:
+    def describe(rows: "list[BenchRow]") -> Iterator[str]:
+        from edgekit.bench.results import Row
         from edgekit.report import bench_report
 
-        for device, group in bench_report.by_device(rows).items():
+        for device, group in bench_report.by_device([Row.model_validate(row) for row in rows]).items():
             yield from (device, *table(bench_report.table(group)), "")
         yield bench_report.NOTE
 
-    plan: dict[str, Any] = {"size": size.split(",") if size else None, "batch": batch.split(","), "threads": threads}
-    plan |= {"runtime": runtime, "seconds": seconds, "sustain": sustain, "image": image, "memory": memory}
-    show(workflows.bench(models, out=out or (), overwrite=overwrite, **plan), json, describe)
+    rows = workflows.bench(
+        models,
+        size=[*size.split(",")] if size else None,
+        batch=batch.split(","),
+        threads=threads,
+        runtime=runtime,
+        seconds=seconds,
+        sustain=sustain,
+        image=image,
+        memory=memory,
+        out=out or (),
+        overwrite=overwrite,
+    )
+    show(rows, json, describe)
 
 
 COMMANDS = (check, export, bench)

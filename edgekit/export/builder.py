@@ -1,4 +1,4 @@
-"""Building a TensorRT engine. What a release can do is found by feature, never by version number."""
+"""Building a TensorRT engine. Releases are told apart by their features, not by their version numbers."""
 
 import re
 from collections.abc import Sequence
@@ -28,12 +28,12 @@ class BuildOptions:
 def build_plan(
     trt: ModuleType, model: onnx.ModelProto, precision: Precision, options: BuildOptions, source: object
 ) -> bytes:
-    """Return the serialised engine for one of our ONNX models or a foreign one."""
+    """Return the serialised engine for one of our ONNX models or a third-party one."""
     # 10.x picks precisions from flags, and its strong typing is incomplete before 10.12. Later releases and
     # TensorRT-RTX have no such flags, and take the precision from the graph.
     by_flags = hasattr(trt.BuilderFlag, "FP16")
-    stays_single = by_flags and precision == "fp16" and precision_of(model) != "fp16"
-    graph = convert(model, "fp32" if stays_single else precision, source, for_tensorrt=True)
+    stays_fp32 = by_flags and precision == "fp16" and precision_of(model) != "fp16"
+    graph = convert(model, "fp32" if stays_fp32 else precision, source, for_tensorrt=True)
 
     logger = make_logger(trt)
     builder = trt.Builder(logger)
@@ -50,7 +50,7 @@ def build_plan(
         config.set_flag(trt.BuilderFlag.FP16)
         if precision == "int8":
             config.set_flag(trt.BuilderFlag.INT8)
-        _keep_decoding_single(trt, network, config, graph)
+        _keep_decoding_in_fp32(trt, network, config, graph)
     if options.profile.smallest != options.profile.largest or -1 in tuple(network.get_input(0).shape):
         profile = builder.create_optimization_profile()
         profile.set_shape(
@@ -69,7 +69,7 @@ def build_plan(
     return bytes(plan)
 
 
-def _keep_decoding_single(trt: ModuleType, network: Any, config: Any, model: onnx.ModelProto) -> None:
+def _keep_decoding_in_fp32(trt: ModuleType, network: Any, config: Any, model: onnx.ModelProto) -> None:
     """Left to itself, the builder may add up pixel coordinates in float16."""
     body = leading_to(model, "Conv")
     decoding = {node.name for node in model.graph.node if body.isdisjoint(node.output)}

@@ -12,6 +12,7 @@ from edgekit.core.files import sha256
 from edgekit.core.images import SizeLike, as_size, round_up
 from edgekit.core.manifest import Precision, Record
 from edgekit.export.builder import BuildOptions, build_plan
+from edgekit.export.convert import converted_manifest
 from edgekit.export.graph import concrete_shape, random_input
 from edgekit.export.size import count_gflops, count_params
 from edgekit.export.source import Source
@@ -20,7 +21,7 @@ from edgekit.runtime.engine_file import Engine, Header, Platform, Profile
 from edgekit.runtime.trt import TensorRtRunner
 from edgekit.runtime.trt_library import import_tensorrt
 
-FOREIGN_SIZE = (640, 640)
+DEFAULT_SIZE = (640, 640)  # For a third-party model.
 
 
 class EngineOptions(Record):
@@ -33,7 +34,7 @@ class EngineOptions(Record):
 
 
 def make_engine(source: Source, precision: Precision, options: EngineOptions, out: Path) -> tuple[bytes, str | None]:
-    """Return the file's contents, and how near the engine is to its source if a GPU could tell."""
+    """Return the file's contents, and how far the engine is from its source if there is a GPU to run it."""
     trt = import_tensorrt()
     gpu = find_gpu() if cuda_installed() else None
     sizes = _sizes(source, options)
@@ -45,13 +46,13 @@ def make_engine(source: Source, precision: Precision, options: EngineOptions, ou
         trt, source.graph, precision, BuildOptions(profile, options.workspace, options.timing_cache), source.path
     )
     header = Header(
-        manifest=source.manifest and source.manifest.at(precision),
+        manifest=source.manifest and converted_manifest(source.manifest, precision, for_tensorrt=True),
         precision=precision,
         profile=profile,
         input_type=source.dtype.name,
         platform=Platform.of(trt, gpu),
         source_sha256=source.sha256,
-        rebuild=_command(source, precision, options, out),
+        rebuild=_rebuild_command(source, precision, options, out),
         verified=gpu is not None,
         params=count_params(source.graph, source.path),
         gflops=count_gflops(
@@ -77,7 +78,7 @@ def _sizes(source: Source, options: EngineOptions) -> list[tuple[int, int]]:
         width, height = (round_up(side, multiple) for side in as_size(size))
         return width, height
 
-    usual = padded(options.size or (trained.usual_size if trained else FOREIGN_SIZE))
+    usual = padded(options.size or (trained.usual_size if trained else DEFAULT_SIZE))
     seen = padded(trained.largest_size) if trained else usual
     smallest = padded(options.min_size or (multiple if trained else usual))
     largest = padded(options.max_size or (max(usual[0], seen[0]), max(usual[1], seen[1])))
@@ -86,8 +87,8 @@ def _sizes(source: Source, options: EngineOptions) -> list[tuple[int, int]]:
     return [smallest, usual, largest]
 
 
-def _command(source: Source, precision: Precision, options: EngineOptions, out: Path) -> str:
-    """Names without their folders, which would mean nothing on the device that reads this."""
+def _rebuild_command(source: Source, precision: Precision, options: EngineOptions, out: Path) -> str:
+    """Return the command that rebuilds the engine. It names no folders, since engines are passed on to others."""
     words = ["edgekit", "export", source.path.name, "--format", "tensorrt", "--precision", precision]
     for name, value in options.model_dump(exclude_defaults=True, exclude={"timing_cache"}).items():
         words += [f"--{name.replace('_', '-')}", "x".join(map(str, value)) if isinstance(value, tuple) else str(value)]

@@ -12,7 +12,7 @@ from onnx import helper, numpy_helper
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_bytes
 from edgekit.core.manifest import ONNX_KEY, Manifest, Precision
-from edgekit.runtime.onnx_file import refuse_external_data
+from edgekit.runtime.onnx_file import parts_of, refuse_external_data
 
 QDQ = ("QuantizeLinear", "DequantizeLinear")
 
@@ -36,6 +36,13 @@ def set_manifest(model: onnx.ModelProto, manifest: Manifest) -> None:
     helper.set_model_props(model, {ONNX_KEY: manifest.model_dump_json()})
 
 
+def strip_debug_info(model: onnx.ModelProto) -> None:
+    """Drop the stack traces that exporters leave, which hold paths of the machine that they ran on."""
+    for part in list(parts_of(model))[1:]:  # The model's own metadata holds the manifest, and stays.
+        for field in {"doc_string", "metadata_props"} & set(part.DESCRIPTOR.fields_by_name):
+            part.ClearField(field)
+
+
 def precision_of(model: onnx.ModelProto) -> Precision:
     if any(node.op_type in QDQ or node.op_type.startswith("QLinear") for node in model.graph.node):
         return "int8"
@@ -50,17 +57,17 @@ def inputs_of(model: onnx.ModelProto) -> list[onnx.ValueInfoProto]:
 
 
 def shape_of(tensor: onnx.ValueInfoProto) -> list[int]:
-    """Return the axes' lengths, with -1 for those left free."""
+    """Return the axes' lengths, with -1 for a dynamic axis."""
     return [axis.dim_value if axis.dim_value > 0 else -1 for axis in tensor.type.tensor_type.shape.dim]
 
 
 def concrete_shape(free: Sequence[int], batch: int, size: tuple[int, int]) -> tuple[int, ...]:
-    """Fill an input's free axes: the first with `batch`, the last two of the others with height and width."""
+    """Fill an input's dynamic axes: the first with `batch`, the last two of the others with height and width."""
     sides = list(size)
     shape = [batch if axis == 0 and length < 0 else length for axis, length in enumerate(free)]
     for axis in reversed(range(len(shape))):
         if shape[axis] < 0:
-            shape[axis] = sides.pop(0) if sides else 3  # What remains free is the channels.
+            shape[axis] = sides.pop(0) if sides else 3  # Any other dynamic axis holds the channels.
     return tuple(shape)
 
 

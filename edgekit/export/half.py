@@ -27,7 +27,7 @@ def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
     # A tensor X is named X in float32 and X.half in float16. Each form is made when first needed.
     made = {*constants, *(tensor.name for tensor in inputs_of(model))}
 
-    def as_half(name: str) -> str:
+    def as_float16(name: str) -> str:
         if (half := f"{name}.half") not in made:
             made.add(half)
             if name in constants:
@@ -35,22 +35,24 @@ def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
             rewrite.add("Cast", [name], half, to=TensorProto.FLOAT16)
         return half
 
-    def as_single(name: str) -> str:
+    def as_float32(name: str) -> str:
         if name in floats and name not in made:
             made.add(rewrite.add("Cast", [f"{name}.half"], name, to=TensorProto.FLOAT))
         return name
 
     for node in model.graph.node:
         if body.isdisjoint(node.output) or floats.isdisjoint(node.input) or node.op_type == "Cast":
-            rewrite.keep(node, [as_single(name) for name in node.input])
+            rewrite.keep(node, [as_float32(name) for name in node.input])
             made.update(node.output)
             continue
         halved = node.input[:1] if node.op_type in FIRST_INPUT_ONLY else node.input
-        inputs = [as_half(name) if name in floats and name in halved else as_single(name) for name in node.input]
-        twin = helper.make_node(node.op_type, [], [f"{n}.half" if n in floats else n for n in node.output], node.name)
-        twin.attribute.extend(node.attribute)
-        rewrite.keep(twin, inputs)
-        made.update(twin.output)
+        inputs = [as_float16(name) if name in floats and name in halved else as_float32(name) for name in node.input]
+        half_node = helper.make_node(
+            node.op_type, [], [f"{n}.half" if n in floats else n for n in node.output], node.name
+        )
+        half_node.attribute.extend(node.attribute)
+        rewrite.keep(half_node, inputs)
+        made.update(half_node.output)
     for name in sorted(outputs):
-        as_single(name)
+        as_float32(name)
     return rewrite.finish()

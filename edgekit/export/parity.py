@@ -1,4 +1,4 @@
-"""Checking that an exported model answers as its source does."""
+"""Checking that an exported model gives the same outputs as its source."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from edgekit.core.manifest import Precision
 from edgekit.runtime.runner import Runner
 
 CELLS = 100  # Per image, the most confident in either model.
-FAINTEST = 1e-4  # Below this, runtimes' sigmoids differ by more than the networks do.
+MIN_SCORE = 1e-4  # Below this, runtimes' sigmoids differ by more than the networks do.
 
 
 class Gap(NamedTuple):
@@ -37,7 +37,7 @@ def check_parity(
 ) -> Gap:
     """Return the worst probe's gap, or raise `GateError` if it is beyond what `precision` explains.
 
-    real: whether the probes are of the model's own kind. INT8 clips on others, so of those the best counts.
+    real: whether the probes are like the training images. INT8 clips on other images, so there the best probe counts.
     """
     gaps = [_gap(source.run(pixels), exported.run(pixels)) for pixels in probes]
     pick = np.min if precision == "int8" and not real and np.isfinite(gaps).all() else np.max
@@ -49,10 +49,10 @@ def check_parity(
     return gap
 
 
-def check_foreign_parity(
+def check_output_parity(
     source: Runner, exported: Runner, probe: np.ndarray, precision: Precision, name: object
 ) -> float:
-    """Compare outputs of unknown meaning by their relative error."""
+    """Compare a third-party model's outputs, whose meaning is unknown, by their relative error."""
     allowed, worst = TOLERANCE[precision].logit / 2, 0.0
     for index, (wanted, got) in enumerate(zip(source.run(probe), exported.run(probe), strict=True)):
         wanted = wanted.astype(np.float64)
@@ -68,7 +68,7 @@ def _gap(wanted: list[np.ndarray], got: list[np.ndarray]) -> Gap:
         return Gap(np.inf, np.inf)
     (boxes, scores), (our_boxes, our_scores) = ([output[0] for output in side] for side in (wanted, got))
     cells, labels = np.divmod(np.argsort(np.maximum(scores, our_scores), axis=None)[-CELLS:], scores.shape[1])
-    clipped = np.clip([scores[cells, labels], our_scores[cells, labels]], FAINTEST, 1 - FAINTEST)
+    clipped = np.clip([scores[cells, labels], our_scores[cells, labels]], MIN_SCORE, 1 - MIN_SCORE)
     logits = np.log(clipped / (1 - clipped))
     shift = np.abs(our_boxes[cells] - boxes[cells]).mean(axis=1) / sides(boxes[cells]).max(axis=1).clip(min=8)
     return Gap(np.abs(logits[0] - logits[1]).mean(), shift.mean())

@@ -4,56 +4,48 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from edgekit.core.errors import EdgekitError, needs_extra
 from edgekit.core.files import sha256
 from edgekit.core.images import pad, tiled, to_pixels
 from edgekit.core.manifest import Precision
-from edgekit.export.graph import concrete_shape, manifest_of, only_input, precision_of, random_input, read_onnx
-from edgekit.export.parity import check_foreign_parity, check_parity
-from edgekit.loading import runtime_for
-from edgekit.runtime.ort import OrtRunner
+from edgekit.export.graph import concrete_shape, only_input, precision_of, random_input, read_onnx, strip_debug_info
+from edgekit.export.parity import check_output_parity, check_parity
+from edgekit.loading import open_model, runtime_for
+from edgekit.runtime.engine_file import Header
 from edgekit.runtime.runner import Runner
 from edgekit.synth.generate import example_board
 
 PROBE_SIZE = (256, 256)
-MOST_PROBES = 8
-COARSENESS = ("fp32", "fp16", "int8")
+MAX_PROBES = 8
+FINEST_FIRST = ("fp32", "fp16", "int8")
 
 
 class Source:
     """A checkpoint or an ONNX file. `images` are real ones to compare on, if there are any."""
 
-    runner: Runner
-    graph: onnx.ModelProto
-
     def __init__(self, path: Path, images: Sequence[Path] = ()) -> None:
-        self.path, self._images = path, images[:MOST_PROBES]
-        match runtime_for(path):
-            case "tensorrt":
-                raise EdgekitError(f"{path} is an engine; export from its ONNX file or checkpoint")
-            case "pytorch":
-                with needs_extra("train"):
-                    from edgekit.checkpoint import Checkpoint
-                    from edgekit.export.to_onnx import to_onnx
-                checkpoint = Checkpoint.load(path)
-                self.graph, self.runner = to_onnx(checkpoint), checkpoint.predictor(on_cpu=True).runner
-                self.sha256 = checkpoint.manifest.weights_sha256
-            case _:
-                self.graph = read_onnx(path)
-                self.runner = OrtRunner(self.graph.SerializeToString(), path)
-                self.sha256 = sha256(path.read_bytes())
-        self.manifest = manifest_of(self.graph, path)
+        self.path, self._images = path, images[:MAX_PROBES]
+        if runtime_for(path) == "tensorrt":
+            raise EdgekitError(f"{path} is an engine; export from its ONNX file or checkpoint")
+        self.runner, self.manifest, content = open_model(path, on_cpu=True)
+        if isinstance(content, bytes):
+            self.graph, self.sha256 = read_onnx(path), sha256(content)
+            strip_debug_info(self.graph)
+        else:
+            with needs_extra("train"):
+                from edgekit.export.to_onnx import to_onnx
+            assert not isinstance(content, Header)
+            self.graph, self.sha256 = to_onnx(content), content.manifest.weights_sha256
         self.precision = precision_of(self.graph)
         self.axes, self.dtype = only_input(self.graph, path)
 
     def compare(self, exported: Runner, precision: Precision, name: object, size: tuple[int, int] | None = None) -> str:
-        """Raise `GateError` unless `exported` answers as this does, at `size` if given. Say how near it is."""
-        coarser = max(precision, self.precision, key=COARSENESS.index)
+        """Return in words how far `exported` is from this model, or raise `GateError` if that is too far."""
+        coarser = max(precision, self.precision, key=FINEST_FIRST.index)
         if self.manifest is None:
             noise = random_input(concrete_shape(self.axes, 1, size or PROBE_SIZE), self.dtype)
-            return f"outputs by {check_foreign_parity(self.runner, exported, noise, coarser, name):.2%}"
+            return f"outputs by {check_output_parity(self.runner, exported, noise, coarser, name):.2%}"
         wanted = self.manifest.preprocessing
         images = [to_pixels(image, wanted.channels) for image in self._images or _generated_boards()]
         # The image stands in for its own golden board: only the arithmetic is being compared.

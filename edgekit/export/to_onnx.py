@@ -18,7 +18,7 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
 from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
-from edgekit.export.graph import Rewrite, constants_of, set_manifest
+from edgekit.export.graph import Rewrite, constants_of, set_manifest, strip_debug_info
 from edgekit.nn.blocks import Conv, Patches
 from edgekit.nn.head import LevelHead
 from edgekit.runtime.runner import INPUT, OUTPUTS
@@ -29,7 +29,7 @@ OPSET = 19  # The newest that every supported TensorRT reads, and the first with
 def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
     manifest = checkpoint.manifest
     if not (checkpoint.is_student or manifest.anomaly):
-        raise EdgekitError(f"{manifest.architecture.name} is a teacher; distil it and export the student")
+        raise EdgekitError(f"{manifest.architecture.name} is a teacher; export a student made by edgekit distill")
     network = checkpoint.network()
     for name, layer in reversed(list(network.named_modules())):
         if isinstance(layer, Quantized | Int8Conv) and layer.rounding:
@@ -53,9 +53,10 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
             verbose=False,
         )
     assert program is not None
-    _measure_maps_last(program.model.graph)
+    _read_sizes_from_predictors(program.model.graph)
     model = program.model_proto
-    _tidy(model.graph)
+    _name_axes(model.graph)
+    strip_debug_info(model)
     set_manifest(model, manifest)
     return model
 
@@ -77,7 +78,7 @@ def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
     return rewrite.finish()
 
 
-def _measure_maps_last(graph: ir.Graph) -> None:
+def _read_sizes_from_predictors(graph: ir.Graph) -> None:
     """Read each level's size from its predictor.
 
     The exporter reads it from the first convolution of that size, which runtimes then cannot fuse.
@@ -91,15 +92,13 @@ def _measure_maps_last(graph: ir.Graph) -> None:
     graph.sort()
 
 
-def _tidy(graph: onnx.GraphProto) -> None:
-    """Name the free axes, and drop the stack traces, which hold paths of the exporting machine."""
+def _name_axes(graph: onnx.GraphProto) -> None:
+    """Name the dynamic axes, and drop the inferred shapes, which use the exporter's own names for them."""
     axes = [("batch", "height", "width"), ("batch", "cells"), ("batch", "cells")]
     for tensor, names in zip([*graph.input, *graph.output], axes, strict=True):
         for dimension, name in zip(tensor.type.tensor_type.shape.dim, names, strict=False):
             dimension.dim_param = name
     graph.ClearField("value_info")
-    for part in (graph, *graph.node, *graph.initializer, *graph.input, *graph.output):
-        part.ClearField("metadata_props")
 
 
 def _operator(name: str, dtype: torch.dtype, x: Tensor, scale: Tensor, zero_point: Tensor) -> Tensor:

@@ -62,7 +62,7 @@ def find_gpu() -> Gpu | None:
 
 
 class Buffer:
-    """A tensor on the GPU and its pinned twin on the host. `resources` frees both."""
+    """A tensor on the GPU and its copy in pinned host memory. `resources` frees both."""
 
     def __init__(self, cuda: Cuda, shape: tuple[int, ...], dtype: np.dtype, resources: ExitStack) -> None:
         self.size = int(np.prod(shape)) * dtype.itemsize

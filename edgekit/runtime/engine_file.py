@@ -53,14 +53,14 @@ class Platform(Record):
 
     def differences(self, here: "Platform") -> list[str]:
         return [
-            f"{field.replace('_', ' ')} {built} then, {getattr(here, field) or 'none'} here"
+            f"{field.replace('_', ' ')} was {built} and is {getattr(here, field) or 'none'} here"
             for field, built in self
             if built is not None and built != getattr(here, field)
         ]
 
 
 class Header(Versioned):
-    manifest: Manifest | None  # None for a foreign model.
+    manifest: Manifest | None  # None for a model that edgekit did not make.
     precision: Precision
     profile: Profile
     input_type: str
@@ -100,5 +100,5 @@ def read_engine(path: Path) -> Engine:
         start = PREFIX.size + PREFIX.unpack_from(content)[1]
         engine = Engine(Header.parse(content[PREFIX.size : start].decode(), path), content[start:])
         if sha256(engine.plan) != engine.header.plan_sha256:
-            raise ValueError("its plan does not match the hash in its header")
+            raise ValueError("its contents have changed since it was built; copy or build it again")
     return engine

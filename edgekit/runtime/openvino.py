@@ -10,6 +10,7 @@ import numpy as np
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.manifest import ONNX_KEY, Manifest
+from edgekit.runtime.cores import default_threads
 from edgekit.runtime.onnx_file import refuse_external_data
 
 # Its telemetry is on by default, and reports the import itself.
@@ -26,7 +27,7 @@ FIXED_SHAPES = 4  # A graph compiled for one shape runs a fifth faster, but comp
 class OpenVinoRunner:
     """Runs any ONNX graph with one input.
 
-    exact: compute floats in float32. OpenVINO's own choice may be bfloat16, in which 640 is followed by 644.
+    exact: compute floats in float32. OpenVINO may otherwise choose bfloat16, which rounds box edges by 4 pixels.
     """
 
     runtime = "openvino"
@@ -34,8 +35,9 @@ class OpenVinoRunner:
 
     def __init__(self, model: bytes, source: object, threads: int | None = None, *, exact: bool = True) -> None:
         refuse_external_data(model, source)
-        # Pinned, every model with one thread would take the same core.
-        self._settings: dict[str, object] = {"INFERENCE_NUM_THREADS": threads or 0, "ENABLE_CPU_PINNING": False}
+        threads = threads or default_threads()
+        # With pinning on, every model that has one thread would take the same core.
+        self._settings: dict[str, object] = {"INFERENCE_NUM_THREADS": threads, "ENABLE_CPU_PINNING": False}
         self._settings |= {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
         self.source, self._core = source, openvino.Core()
         self._compiled: dict[tuple[int, ...] | None, Any] = {}
@@ -47,9 +49,9 @@ class OpenVinoRunner:
             _stride_stem(self._graph)
 
     @property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> Manifest | None:
         text = self._graph.get_rt_info(METADATA).astype(str) if self._graph.has_rt_info(METADATA) else None
-        return Manifest.of_onnx(text, self.source)
+        return None if text is None else Manifest.parse(text, self.source)
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         try:

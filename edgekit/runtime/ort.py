@@ -6,6 +6,7 @@ import numpy as np
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.manifest import ONNX_KEY, Manifest
+from edgekit.runtime.cores import default_threads
 from edgekit.runtime.onnx_file import refuse_external_data
 
 # Its telemetry is on by default, and starts before any switch in its API can be reached.
@@ -25,7 +26,7 @@ class OrtRunner:
         refuse_external_data(model, source)
         onnxruntime.disable_telemetry_events()  # In case the program imported it before edgekit.
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = threads or 0
+        options.intra_op_num_threads = threads or default_threads()
         options.log_severity_level = ERRORS_ONLY
         # Idle threads would otherwise spin on, taking cores from NMS and from other models.
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -37,9 +38,10 @@ class OrtRunner:
             raise EdgekitError(f"{source} is not a usable ONNX model: {error}") from error
 
     @property
-    def manifest(self) -> Manifest:
+    def manifest(self) -> Manifest | None:
         with reading(f"{self.source}: damaged manifest"):
-            return Manifest.of_onnx(self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY), self.source)
+            text = self.session.get_modelmeta().custom_metadata_map.get(ONNX_KEY)
+        return None if text is None else Manifest.parse(text, self.source)
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         try:

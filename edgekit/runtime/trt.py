@@ -77,7 +77,9 @@ class TensorRtRunner:
             cause = f"it was built elsewhere ({changes})" if changes else self._logger.summary()
             raise EdgekitError(f"TensorRT cannot load {self._source}: {cause}. {advice}")
         if changes or not self.header.verified:
-            doubt = f"was built elsewhere ({changes})" if changes else "was never checked against its source"
+            doubt = (
+                f"was built elsewhere ({changes})" if changes else "was never compared with the model it was built from"
+            )
             say(f"warning: {self._source} {doubt}. {advice}")
         self._context = self._engine.create_execution_context()
         self._check(self._context is not None, "make an execution context")
@@ -87,7 +89,7 @@ class TensorRtRunner:
         if not profile.admits(shape):
             raise EdgekitError(
                 f"{self._source} takes inputs from {profile.smallest} to {profile.largest}, not {shape}. "
-                f"Build it with another --batch, --min-size or --max-size; it was: {self.header.rebuild}"
+                f"Build it with another --batch, --min-size or --max-size; it was built with: {self.header.rebuild}"
             )
         self._shape, self._graph = None, None
         self._for_shape.close()

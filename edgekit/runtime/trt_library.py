@@ -1,4 +1,4 @@
-"""Finding TensorRT, and hearing what it has to say."""
+"""Importing TensorRT, and collecting its error messages."""
 
 from importlib import import_module
 from importlib.util import find_spec

@@ -1,15 +1,18 @@
 """`export`."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, get_args
+from typing import TypedDict, cast, get_args
 
+from edgekit.core.console import ProgressCallback, progress_bar, reporting_to, say
 from edgekit.core.errors import EdgekitError, unknown
 from edgekit.core.files import PathLike, refuse_existing, write_atomically
+from edgekit.core.images import SizeLike
 from edgekit.core.listing import find_images
-from edgekit.core.manifest import Precision
-from edgekit.export.convert import convert
+from edgekit.core.manifest import Manifest, Precision
+from edgekit.export.convert import convert, converted_manifest
 from edgekit.export.engine import EngineOptions, make_engine
 from edgekit.export.source import Source
 from edgekit.runtime.ort import OrtRunner
@@ -17,39 +20,79 @@ from edgekit.runtime.ort import OrtRunner
 FORMATS = ("onnx", "onnx-tensorrt", "tensorrt")
 
 
+class ExportResult(TypedDict):
+    out: str
+    format: str
+    precision: Precision
+    bytes: int
+    parity: str | None  # How far it is from its source, in words. None if there was no GPU to run an engine.
+    warnings: list[str]
+
+
 def export(
     model: PathLike,
     *,
     out: PathLike,
     format: str = "onnx",
-    precision: Precision | None = None,
+    precision: str | None = None,
     images: PathLike | Sequence[PathLike] | None = None,
+    size: SizeLike | None = None,
+    min_size: SizeLike | None = None,
+    max_size: SizeLike | None = None,
+    batch: int = 1,
+    workspace: int | None = None,
+    timing_cache: PathLike | None = None,
     overwrite: bool = False,
-    **engine: Any,
-) -> dict[str, Any]:
-    """Write a checkpoint or ONNX file in another form, but only if it then answers as its source does.
+    progress: ProgressCallback | None = None,
+) -> ExportResult:
+    """Write a checkpoint or ONNX file in another form, provided that its outputs still match the source's.
 
-    precision: by default the source's own, except that a float model makes an FP16 engine.
+    precision: "fp32", "fp16" or "int8". By default it is the source's, except that a float model makes an FP16 engine.
     images: a file or folder to compare the two on, in place of generated boards.
-    engine: `size`, `min_size`, `max_size`, `batch`, `workspace` and `timing_cache`, as on the command line.
+    The options from `size` to `timing_cache` are for engines, and mean the same as on the command line.
     """
     file = Path(out)
     if format not in FORMATS:
         raise unknown("format", format, FORMATS)
     if precision not in (None, *get_args(Precision)):
         raise unknown("precision", str(precision), get_args(Precision))
-    options = EngineOptions.checked(**engine)
+    options = EngineOptions.checked(
+        size=size, min_size=min_size, max_size=max_size, batch=batch, workspace=workspace, timing_cache=timing_cache
+    )
     if format != "tensorrt" and options != EngineOptions():
-        raise EdgekitError("sizes, batch, workspace and timing cache are for engines; an ONNX file takes any size")
+        raise EdgekitError(
+            "the options for sizes, batch, workspace and timing cache are for engines and need --format tensorrt; "
+            "an ONNX file takes images of any size"
+        )
     refuse_existing(file, overwrite)
-    with closing(Source(Path(model), find_images(images) if images else [])) as source:
+    probes = find_images(images) if images else []
+    with reporting_to(progress), progress_bar("exporting"), closing(Source(Path(model), probes)) as source:
+        default = "fp16" if format == "tensorrt" and source.precision != "int8" else source.precision
+        chosen, for_tensorrt = cast(Precision, precision or default), format != "onnx"
         if format == "tensorrt":
-            precision = precision or ("int8" if source.precision == "int8" else "fp16")
-            content, parity = make_engine(source, precision, options, file)
+            content, parity = make_engine(source, chosen, options, file)
         else:
-            precision = precision or source.precision
-            graph = convert(source.graph, precision, model, for_tensorrt=format == "onnx-tensorrt")
-            content = graph.SerializeToString()
-            parity = source.compare(OrtRunner(content, file), precision, file)
+            content = convert(source.graph, chosen, model, for_tensorrt=for_tensorrt).SerializeToString()
+            parity = source.compare(OrtRunner(content, file), chosen, file)
     write_atomically(file, content)
-    return {"out": str(file), "format": format, "precision": precision, "bytes": len(content), "parity": parity}
+    warnings = _lost_bound(source.manifest, chosen, for_tensorrt, file)
+    for warning in warnings:
+        say(f"warning: {warning}")
+    return ExportResult(
+        out=str(file), format=format, precision=chosen, bytes=len(content), parity=parity, warnings=warnings
+    )
+
+
+def _lost_bound(manifest: Manifest | None, precision: Precision, for_tensorrt: bool, file: Path) -> list[str]:
+    """Return a warning if the source promised an escape rate that the exported file does not."""
+    if (
+        not manifest
+        or manifest.escape_bound == converted_manifest(manifest, precision, for_tensorrt=for_tensorrt).escape_bound
+    ):
+        return []
+    name = shlex.quote(str(file))
+    return [
+        f"this conversion can change scores, so {file} no longer promises that at most {manifest.escape_bound:.2%} of "
+        "defects escape. It keeps the old thresholds. To fit new ones and get a promise again, run: "
+        f"edgekit threshold {name} DATA --max-escape RATE --out {name} --overwrite"
+    ]

@@ -7,7 +7,8 @@ from onnx import helper
 
 from edgekit import EdgekitError, workflows
 from edgekit.bench import timing
-from tests.helpers import foreign_model, saved
+from edgekit.workflows._bench import BenchRow
+from tests.helpers import RELEASED, foreign_model, saved
 
 QUICK = {"seconds": 0.01, "memory": False}
 
@@ -74,3 +75,9 @@ def test_devices_merge_into_one_report_where_names_stay_text(float_onnx, tmp_pat
     assert list(csv.DictReader((tmp_path / "all.csv").read_text("utf-8").splitlines()))[2]["model"] == "'=<b>$x$"
     with pytest.raises(EdgekitError, match="already exists"):
         workflows.bench(here, out=there)
+
+
+def test_rows_have_the_keys_of_their_type_and_progress_is_reported():
+    reports = []
+    (row,) = workflows.bench(RELEASED / "model.onnx", size=32, progress=reports.append, **QUICK)
+    assert row.keys() == BenchRow.__required_keys__ and reports[-1][:2] == ("timing", 1)

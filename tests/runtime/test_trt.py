@@ -90,10 +90,10 @@ def test_an_image_beyond_the_profile_goes_in_batches_of_tiles(engine, float_onnx
 def test_loading_elsewhere_says_what_differs_and_how_to_rebuild(engine, trt, capsys):
     trt.cuda.gpu = (b"Thor", 11, 0)
     edgekit.load(engine)
-    assert "warning" in (warning := capsys.readouterr().err) and "gpu Orin then, Thor here" in warning
+    assert "warning" in (warning := capsys.readouterr().err) and "gpu was Orin and is Thor here" in warning
     trt.__version__, trt.failing = "10.13", {"deserialize"}
     command = "edgekit export model.onnx --format tensorrt --precision fp16 --max-size 256 --batch 2 --out model.engine"
-    with pytest.raises(EdgekitError, match=f"version 10.3.0 then, 10.13 here.*8.7 then, 11.0 here.*{command}"):
+    with pytest.raises(EdgekitError, match=f"was 10.3.0 and is 10.13 here.*was 8.7 and is 11.0 here.*{command}"):
         edgekit.load(engine)
     trt.cuda.gpu = None
     with pytest.raises(EdgekitError, match="needs an NVIDIA GPU"):
