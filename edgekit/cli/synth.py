@@ -31,9 +31,7 @@ def synth(
     kinds: Annotated[str | None, _paint("open,short,...", "Paint these defects, not the dataset's classes.")] = None,
     copper: Annotated[str | None, _paint("dark|light", "Say whether copper is the dark or light colour.")] = None,
     margin: Annotated[float | None, _paint("PIXELS", "Leave this much room between a defect and its box.")] = None,
-    condition: Annotated[
-        str | None, _controlnet("canny|depth|hed", "Keep this of the source (default: canny).")
-    ] = None,
+    condition: Annotated[str | None, _controlnet("canny|depth|hed", "By default, Canny edges are preserved.")] = None,
     prompt: Annotated[str | None, _controlnet("TEXT", "Describe the boards. By default CLIP does that.")] = None,
     negative_prompt: Annotated[str | None, _controlnet("TEXT", "Describe what the images must not show.")] = None,
     steps: Annotated[int | None, _controlnet("N", "Take this many DDIM steps (default: 20).")] = None,

@@ -85,10 +85,8 @@ def export(
 
 def _lost_bound(manifest: Manifest | None, precision: Precision, for_tensorrt: bool, file: Path) -> list[str]:
     """Return a warning if the source promised an escape rate that the exported file does not."""
-    if (
-        not manifest
-        or manifest.escape_bound == converted_manifest(manifest, precision, for_tensorrt=for_tensorrt).escape_bound
-    ):
+    exported = manifest and converted_manifest(manifest, precision, for_tensorrt=for_tensorrt)
+    if not (manifest and exported) or exported.escape_bound == manifest.escape_bound:
         return []
     name = shlex.quote(str(file))
     return [
