@@ -6,12 +6,21 @@ from typing import TYPE_CHECKING, Any
 from edgekit.core.errors import EdgekitError, GateError
 
 if TYPE_CHECKING:
-    from edgekit.inspection.inspector import Inspector
+    from edgekit.core.boxes import Detection, Detections
+    from edgekit.core.console import Progress
+    from edgekit.inspection.inspector import Inspection, Inspector
     from edgekit.loading import load
 
-__all__ = ["EdgekitError", "GateError", "Inspector", "load"]
+__all__ = ["Detection", "Detections", "EdgekitError", "GateError", "Inspection", "Inspector", "Progress", "load"]
 
-_MODULES = {"Inspector": "edgekit.inspection.inspector", "load": "edgekit.loading"}
+_MODULES = {
+    "Detection": "edgekit.core.boxes",
+    "Detections": "edgekit.core.boxes",
+    "Inspection": "edgekit.inspection.inspector",
+    "Inspector": "edgekit.inspection.inspector",
+    "Progress": "edgekit.core.console",
+    "load": "edgekit.loading",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Final
 
 from typer import Argument, Option
 
@@ -11,7 +11,10 @@ from edgekit.cli.common import Data, Json, Overwrite, Runtime, Threads, show, su
 
 if TYPE_CHECKING:
     from edgekit.workflows._bench import BenchRow
+    from edgekit.workflows._check import CheckResult
     from edgekit.workflows._export import ExportResult
+
+COUNTED: Final = ("images", "good", "masks", "boxes")
 
 
 def _engine(metavar: str, help: str) -> Any:
@@ -26,10 +29,10 @@ def check(
 ) -> None:
     """Read a dataset's labels and images, count them, and say what looks wrong."""
 
-    def describe(found: dict[str, Any]) -> Iterator[str]:
+    def describe(found: "CheckResult") -> Iterator[str]:
         splits = found["splits"].values()
         yield f"{found['format']}: {found['images']} images, {found['boxes']} boxes\n"
-        counted = [key for key in ("images", "good", "masks", "boxes") if found[key]]
+        counted = [key for key in COUNTED if found[key]]
         totals = [[key, *(split[key] for split in splits), ""] for key in counted]
         sizes = {name: "{median} px ({smallest} to {largest})".format(**of) for name, of in found["box_sizes"].items()}
         classes = [

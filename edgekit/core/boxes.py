@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, overload
+from typing import NamedTuple, TypedDict, overload
 
 import numpy as np
 from PIL import Image
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import ImageLike, encode_image
-from edgekit.core.masks import Masks
+from edgekit.core.masks import Masks, RunLengths
 
 TOUCHING = 0.1  # The IoU from which a box is a poor hit, and not a false alarm.
 SAME_OBJECT = 0.4  # The IoU from which two boxes, whatever their classes, are taken for one object.
@@ -28,6 +28,16 @@ class Detection(NamedTuple):
     def __repr__(self) -> str:
         box = ", ".join(f"{edge:.1f}" for edge in self.box)
         return f"Detection(box=({box}), score={self.score:.2f}, label={self.label}, name={self.name!r})"
+
+
+class _WithMask(TypedDict, total=False):
+    mask: RunLengths
+
+
+class DetectionRow(_WithMask):
+    box: list[float]
+    score: float
+    label: str  # The name of its class.
 
 
 @dataclass(frozen=True)
@@ -98,17 +108,19 @@ class Detections:
         return Detections(boxes, scores, labels, self.classes + others.classes, image=image)
 
     @classmethod
-    def from_json(cls, rows: Sequence[dict[str, Any]], classes: tuple[str, ...]) -> "Detections":
-        boxes, scores = (np.array([row[key] for row in rows]) for key in ("box", "score"))
+    def from_json(cls, rows: Sequence[DetectionRow], classes: tuple[str, ...]) -> "Detections":
+        boxes, scores = np.array([row["box"] for row in rows]), np.array([row["score"] for row in rows])
         return cls(boxes, scores, np.array([classes.index(row["label"]) for row in rows]), classes)
 
-    def to_json(self) -> list[dict[str, object]]:
-        rows = zip(self.boxes.tolist(), self.scores.tolist(), self.names, strict=True)
-        return [
-            {"box": [round(edge, 2) for edge in box], "score": round(score, 4), "label": name}
-            | ({"mask": self.masks.encoded(index)} if self.masks else {})
-            for index, (box, score, name) in enumerate(rows)
+    def to_json(self) -> list[DetectionRow]:
+        rows = [
+            DetectionRow(box=[round(edge, 2) for edge in each.box], score=round(each.score, 4), label=each.name)
+            for each in self
         ]
+        for index, row in enumerate(rows):
+            if self.masks:
+                row["mask"] = self.masks.encoded(index)
+        return rows
 
 
 def sides(boxes: np.ndarray) -> np.ndarray:

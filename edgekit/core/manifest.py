@@ -89,6 +89,7 @@ class PictureRange(Record):
     highest: dict[str, float]
     textures: str = Field(pattern="^[0-9a-f]{1024}$")  # A bit for each kind of texture that they showed, in hex.
     unfamiliar: Share  # The most of one picture that no other picture's textures explained.
+    boards: PositiveInt  # How many different ones they showed.
     light: float = Field(ge=1)  # The factor by which training has prepared the model for more or less light.
 
 
@@ -117,13 +118,6 @@ class Manifest(Versioned):
     params: int = 0
     weights_sha256: str = ""
     lineage: tuple[Step, ...] = ()
-
-    @classmethod
-    def of_onnx(cls, text: str | None, source: object) -> "Manifest":
-        """text: the file's metadata under `ONNX_KEY`."""
-        if text is None:
-            raise EdgekitError(f"{source} was not exported by edgekit: it has no manifest")
-        return cls.parse(text, source)
 
     @property
     def few_shot(self) -> dict[str, int]:

@@ -9,7 +9,8 @@ CELL = 32  # The side in pixels of the squares whose texture is described.
 SMALLEST_SIDE = 16
 TAIL = 0.002  # The share of the picture that may be darker than its black level, or brighter than its white level.
 DIRECTIONS, LAGS = ((1, 0), (0, 1), (1, 1), (-1, 1)), (1, 2, 8)
-SAMPLED_PIXELS = 250_000  # In larger pictures, sharpness is measured on evenly spaced rows that hold this many.
+SAMPLED_PIXELS = 250_000  # In larger pictures, sharpness is measured on evenly spaced bands that hold this many.
+COLOUR_SAMPLES = 3000
 TEXTURE_BINS = (16, 16, 16)  # Of a cell's brightness, fine detail and coarse detail.
 FLAT = 0.004  # Detail below this share of the white level is taken for none.
 
@@ -20,6 +21,7 @@ class Levels(NamedTuple):
     white: float  # The grey level of its brightest parts.
     mean: float  # As a share of that.
     contrast: float  # From its darkest parts to its brightest, likewise.
+    local_contrast: float  # The usual difference between pixels that lie 8 apart, as a share of the mean.
     glare: float  # The share of it that is pure white.
     sharpness: float  # About 0.1 for perfect edges, and 0 for a picture far out of focus.
     directional_sharpness: float  # The same along the direction in which it is lowest.
@@ -27,9 +29,16 @@ class Levels(NamedTuple):
     noise: float  # Its standard deviation, as a share of the white level.
     featureless: float  # The share of its cells that show nothing.
     empty_band: float  # The share of its width or height, from one edge, in which no cell shows anything.
+    # The pattern of its texture. Light, focus and noise hardly change these four.
+    isotropy: float  # The detail along the direction that has least, as a share of that along the one with most.
+    fine_isotropy: float  # Likewise, of its sharpness.
+    least_structure: float  # How much more pixels differ at 32 apart than at 8, along one axis and along the other.
+    most_structure: float
     saturation: float
-    warmth: float  # Red less blue, as a share of the mean.
-    tint: float  # Green less the other two, likewise.
+    dark_warmth: float  # Red less blue in its darker parts, as a share of their brightness.
+    dark_tint: float  # Green less the other two, likewise.
+    bright_warmth: float
+    bright_tint: float
 
 
 class PictureStats(NamedTuple):
@@ -46,19 +55,27 @@ def measure(pixels: np.ndarray) -> PictureStats:
     blocks = halved(half)
     shares = cv2.calcHist([blocks], [0], None, [256], [0, 256]).ravel().cumsum() / blocks.size
     black, white = shares.searchsorted([TAIL, 1 - TAIL]).tolist()
-    white = max(white, 1)
+    white, mean = max(white, 1), cv2.mean(blocks)[0]
     differences = _squared_differences(grey)
-    nearest, second, _ = differences.mean(axis=0).tolist()
+    nearest, second, far = differences.mean(axis=0).tolist()
+    sharpness = _sharpness(differences)
+    detail = np.maximum(differences[:, 2] - differences[:, 0], 1e-3)
     textures = _textures(half, blocks, white)
-    levels = Levels(
-        white,
-        cv2.mean(blocks)[0] / white,
-        (white - black) / white,
-        float(1 - shares[-3]),
-        *_sharpness(differences),
-        (max(0, 2 * nearest - second) / 2) ** 0.5 / white,
-        *_emptiness(textures % TEXTURE_BINS[-1] == 0),
-        *_colour(pixels),
+    levels = Levels._make(
+        [
+            white,
+            mean / white,
+            (white - black) / white,
+            max(0, far - nearest) ** 0.5 / max(mean, 1),
+            float(1 - shares[-3]),
+            *sharpness,
+            (max(0, 2 * nearest - second) / 2) ** 0.5 / white,
+            *_emptiness(textures % TEXTURE_BINS[-1] == 0),
+            float(detail.min() / detail.max()),
+            sharpness[1] / max(sharpness[0], 1e-3),
+            *_structure(blocks),
+            *_colour(pixels),
+        ]
     )
     return PictureStats(levels, textures, blocks, (nearest / 2) ** 0.5)
 
@@ -85,19 +102,16 @@ def cell_means(values: np.ndarray, side: int) -> np.ndarray:
 def _squared_differences(grey: np.ndarray) -> np.ndarray:
     """Return the mean squared difference between pixels, for each direction and lag."""
     reach, step = max(LAGS), max(1, grey.size // SAMPLED_PIXELS)
-    height, width = grey.shape[0] - reach, grey.shape[1] - reach
+    rows, width = np.arange(len(grey) - reach), grey.shape[1] - reach
+    # Bands, since single rows would hit or miss a long horizontal edge by chance.
+    rows = rows[rows // CELL % step == 0]
+    below = {lag: grey.take(rows + lag, axis=0) if step > 1 else grey[lag : lag + len(rows)] for lag in (0, *LAGS)}
 
-    def window(x: int, y: int) -> np.ndarray:
-        return grey[y : height + y : step, x : width + x]
+    def squared(x: int, y: int) -> float:
+        left = reach * (x < 0)
+        return cv2.norm(below[0][:, left : left + width], below[y][:, left + x : left + x + width], cv2.NORM_L2SQR)
 
-    sums = [
-        [
-            cv2.norm(window(reach * (x < 0), 0), window(reach * (x < 0) + x * lag, y * lag), cv2.NORM_L2SQR)
-            for lag in LAGS
-        ]
-        for x, y in DIRECTIONS
-    ]
-    return np.array(sums) / window(0, 0).size
+    return np.array([[squared(x * lag, y * lag) for lag in LAGS] for x, y in DIRECTIONS]) / (len(rows) * width)
 
 
 def _sharpness(differences: np.ndarray) -> tuple[float, float, float]:
@@ -113,20 +127,31 @@ def _sharpness(differences: np.ndarray) -> tuple[float, float, float]:
     return float(denoised.clip(0, 1).mean()), float(denoised.clip(0, 1).min()), float(plain.clip(0, 1).min())
 
 
+def _structure(blocks: np.ndarray) -> list[float]:
+    def differences(lag: int) -> np.ndarray:
+        lag = min(lag, min(blocks.shape) - 1)
+        pairs = (blocks[:, lag:], blocks[:, :-lag]), (blocks[lag:], blocks[:-lag])
+        return np.array([cv2.norm(first, second, cv2.NORM_L2SQR) / first.size + 1e-3 for first, second in pairs])
+
+    return sorted((differences(8) / differences(2)).tolist())
+
+
 def _emptiness(empty: np.ndarray) -> tuple[float, float]:
     lines = (np.logical_and.reduce(empty, axis) for axis in (0, 1))
     bands = (np.count_nonzero(each[::way].cumprod()) / len(each) for each in lines for way in (1, -1))
     return float(np.count_nonzero(empty) / empty.size), float(max(bands))
 
 
-def _colour(pixels: np.ndarray) -> tuple[float, float, float]:
+def _colour(pixels: np.ndarray) -> list[float]:
+    """Dark and bright parts are taken apart, so that the result does not follow a design's share of copper."""
     if pixels.shape[2] == 1:
-        return 0, 0, 0
-    step = max(1, int((pixels.size / 3 / 2000) ** 0.5))
+        return [0] * 5
+    step = max(1, int((pixels.size / 3 / COLOUR_SAMPLES) ** 0.5))
     red, green, blue = pixels[::step, ::step].reshape(-1, 3).T.astype(np.float32)
-    mean = max(1.0, float((red + green + blue).mean()) / 3)
-    warmth, tint = (red - blue) / mean, (green - (red + blue) / 2) / mean
-    return float(np.hypot(warmth, tint).mean()), float(warmth.mean()), float(tint.mean())
+    brightness, chroma = (red + green + blue) / 3, np.array([red - blue, green - (red + blue) / 2])
+    bright = brightness >= brightness.mean()
+    hues = [chroma @ part / max(1, brightness @ part) for part in (~bright, bright)]
+    return [float(np.hypot(*chroma).sum() / max(1, brightness.sum())), *np.ravel(hues).tolist()]
 
 
 def _textures(half: np.ndarray, blocks: np.ndarray, white: float) -> np.ndarray:

@@ -171,7 +171,7 @@ class Inspector:
         places = (np.argwhere(unlike)[:, ::-1] + 0.5) * CELL * scale
         share = np.count_nonzero(~within(_on_golden(places, alignment, scale), ignored)) / unlike.size
         if share > checks.UNLIKE_SHARE:
-            yield f"{share:.0%} of the picture does not resemble the golden board, so it may be partly covered"
+            yield f"{share:.0%} of the picture does not resemble the golden board"
 
     def _conclude(self, board: _Board, outputs: Sequence[list[np.ndarray]]) -> Inspection:
         size = board.frames[0].size
@@ -179,7 +179,8 @@ class Inspector:
         if len(self.models) > 1:
             unknown, heat = _find(self.models[1], outputs[1], board)
             found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
-        names = ", ".join(f"{found.names.count(name)} {name}" for name in dict.fromkeys(found.names))
+        found = replace(found, image=board.image)
+        names = ", ".join(f"{count} {name}" for name, count in found.counts().items())
         result = Inspection("PASS", "nothing found", found, size, heat=heat)
         if (found.scores >= self._fail_scores[found.labels]).any():
             result = result._replace(verdict="FAIL", reason=f"found {names}")

@@ -8,16 +8,20 @@ import numpy as np
 
 from edgekit.core.manifest import PictureRange
 from edgekit.core.picture_stats import CELL, SMALLEST_SIDE, Levels, PictureStats, cell_means, halved, measure, to_grey
-from edgekit.inspection.picture_range import NARROW_LIGHT, familiar_textures
+from edgekit.inspection.picture_range import familiar_textures
 
 DARKEST = 32  # The brightest parts of a lit board are brighter.
 LEAST_STEP, LEAST_EDGES = 8, 0.01  # A board has this share of steps between its blocks. Uneven light alone has fewer.
 NOISE = 1.8  # Pure noise keeps a quarter of its spread in the blocks. A board keeps this many times more, at least.
 UNFAMILIAR = 0.05  # The share of a picture that may show new textures, beyond that in the training pictures.
-UNLIKE_CELL, UNLIKE_SHARE = 0.6, 0.02  # How far a cell may differ from the golden board, and how many may differ more.
+MANY_BOARDS = 100
+# A cell may differ from the golden board by these shares of its own contrast and of the whole board's.
+UNLIKE_CELL, UNLIKE_FLOOR = 0.5, 0.2
+UNLIKE_SHARE = 0.03  # The share of the cells that may differ more.
 
 DARK, BLURRED, UNFAMILIAR_CONTENT = "too dark", "out of focus or smeared", "partly covered, or shows something else"
-OTHER_COLOUR = "of another colour"
+OTHER_COLOUR, GLARE, FAINT = "of another colour", "washed out by glare", "too low in contrast, as under glare or haze"
+HUES = ("dark_warmth", "dark_tint", "bright_warmth", "bright_tint")
 
 
 class Limit(NamedTuple):
@@ -31,22 +35,53 @@ class Limit(NamedTuple):
 
 # Training blurs and relights its pictures further than this.
 LIMITS = (
-    Limit("contrast", "too low in contrast", 0.85),
-    Limit("glare", "washed out by glare", 1.1, 0.1),
-    Limit("sharpness", BLURRED, 0.8),
-    Limit("directional_sharpness", BLURRED, 0.7),
-    Limit("fine_detail", BLURRED, 0.6),
-    Limit("noise", "too noisy", 1.5, 0.04),
+    Limit("contrast", FAINT, 0.8),
+    Limit("local_contrast", FAINT, 0.8),
+    Limit("glare", GLARE, 1.1, 0.1),
+    Limit("sharpness", BLURRED, 0.7),
+    Limit("directional_sharpness", BLURRED, 0.5),
+    Limit("fine_detail", BLURRED, 0.5),
+    Limit("noise", "too noisy", 1.5, 0.025),
     Limit("saturation", OTHER_COLOUR, 0.6, 0.02),
-    *(Limit(figure, OTHER_COLOUR, factor, 0.08) for figure in ("warmth", "tint") for factor in (0.7, 1.3)),
+    *(Limit(figure, OTHER_COLOUR, factor, 0.08) for figure in HUES for factor in (0.6, 1.4)),
 )
 # Defects change these too, and a golden board has none, so they are compared only with the training pictures.
 CONTENT_LIMITS = (
-    Limit("mean", UNFAMILIAR_CONTENT, 0.8),
-    Limit("mean", UNFAMILIAR_CONTENT, 1.2),
-    Limit("sharpness", UNFAMILIAR_CONTENT, 1.5),
-    *(Limit(figure, UNFAMILIAR_CONTENT, 1.1, 0.05) for figure in ("featureless", "empty_band")),
+    Limit("mean", UNFAMILIAR_CONTENT, 0.7),
+    Limit("mean", UNFAMILIAR_CONTENT, 1.3),
 )
+COVERED = Limit("featureless", UNFAMILIAR_CONTENT, 1.1, 0.05)
+PATTERN_FIGURES, PATTERN_MARGIN = ("isotropy", "fine_isotropy", "least_structure", "most_structure"), 0.4
+
+
+class Usual(NamedTuple):
+    """The range of each figure, in the training pictures or in one golden board."""
+
+    lowest: Mapping[str, float]
+    highest: Mapping[str, float]
+    light: float
+    leniency: float = 1  # Multiplies how far each limit's factor lies from 1.
+
+    def exceeded(self, levels: Levels, limit: Limit) -> bool:
+        value, usual = getattr(levels, limit.figure), (self.lowest if limit.factor < 1 else self.highest)[limit.figure]
+        allowed = abs(usual * (limit.factor - 1)) * self.leniency + limit.slack
+        return (usual - value if limit.factor < 1 else value - usual) > allowed
+
+    def faults(self, levels: Levels) -> Iterator[str]:
+        if levels.white < self.lowest["white"] / self.light:
+            yield DARK
+        if levels.white > self.highest["white"] * self.light:
+            yield "too bright"
+        for fault in dict.fromkeys(limit.fault for limit in LIMITS if self.exceeded(levels, limit)):
+            yield self._colour_fault(levels) if fault == OTHER_COLOUR else fault
+
+    def _colour_fault(self, levels: Levels) -> str:
+        if not levels.saturation:
+            return "grey and not in colour"
+        swapped = levels._replace(dark_warmth=-levels.dark_warmth, bright_warmth=-levels.bright_warmth)
+        if any(self.exceeded(swapped, limit) for limit in LIMITS if limit.fault == OTHER_COLOUR):
+            return OTHER_COLOUR
+        return f"{OTHER_COLOUR}, as if red and blue were swapped (BGR)"
 
 
 def measure_board(pixels: np.ndarray) -> PictureStats:
@@ -71,25 +106,25 @@ def faults_for_any_model(levels: Levels, channels: int) -> Iterator[str]:
     if levels.white < 68:
         yield DARK
     if levels.white * (1 - levels.contrast) > 128 and levels.glare > 0.1:
-        yield "washed out by glare"
+        yield GLARE
     if levels.fine_detail < 0.012:
         yield BLURRED
     if channels == 3 and not levels.saturation:
         yield "grey, and the model was trained on colour"
 
 
-def faults_against_training(stats: PictureStats, known: PictureRange) -> Iterator[str]:
-    faults = list(_outside(stats.levels, known.lowest, known.highest, known.light))
-    yield from faults
-    if not faults:  # Bad light or focus makes any board unfamiliar, and is the better explanation.
-        unfamiliar = 1 - familiar_textures(known.textures)[stats.textures].mean()
-        beyond = any(_exceeds(stats.levels, limit, known.lowest, known.highest) for limit in CONTENT_LIMITS)
-        if beyond or unfamiliar > 1.5 * known.unfamiliar + UNFAMILIAR:
-            yield UNFAMILIAR_CONTENT
+def faults_against_training(stats: PictureStats, known: PictureRange) -> list[str]:
+    # A few boards say little about the next design, and many say much.
+    usual = Usual(known.lowest, known.highest, known.light, 0.5 if known.boards >= MANY_BOARDS else 1)
+    faults = list(usual.faults(stats.levels))
+    # Bad light or focus makes any board unfamiliar, and is then the better explanation.
+    if usual.exceeded(stats.levels, COVERED) or (not faults and _is_unfamiliar(stats, known, usual)):
+        faults.append(UNFAMILIAR_CONTENT)
+    return faults
 
 
-def faults_against_golden(levels: Levels, golden: Levels, light: float = NARROW_LIGHT) -> Iterator[str]:
-    return _outside(levels, golden._asdict(), golden._asdict(), light)
+def faults_against_golden(levels: Levels, golden: Levels, light: float) -> list[str]:
+    return list(Usual(golden._asdict(), golden._asdict(), light).faults(levels))
 
 
 def unlike_cells(blocks: np.ndarray, golden: np.ndarray) -> np.ndarray:
@@ -98,25 +133,18 @@ def unlike_cells(blocks: np.ndarray, golden: np.ndarray) -> np.ndarray:
     side = CELL // 4
     difference = cell_means(cv2.absdiff(blocks, theirs), side)
     texture = cell_means(cv2.absdiff(theirs, cv2.blur(theirs, (side + 1, side + 1))), side)
-    return difference > UNLIKE_CELL * texture + 0.25 * cv2.meanStdDev(theirs)[1].item() + 2
+    return difference > UNLIKE_CELL * texture + UNLIKE_FLOOR * cv2.meanStdDev(theirs)[1].item()
 
 
-def _outside(levels: Levels, lowest: Mapping[str, float], highest: Mapping[str, float], light: float) -> Iterator[str]:
-    exposure = Limit("white", DARK, 1 / light), Limit("white", "too bright", light)
-    faults = {limit.fault: None for limit in (*exposure, *LIMITS) if _exceeds(levels, limit, lowest, highest)}
-    for fault in faults:
-        yield _colour_fault(levels, lowest, highest) if fault == OTHER_COLOUR else fault
+def _is_unfamiliar(stats: PictureStats, known: PictureRange, usual: Usual) -> bool:
+    def strays(figure: str) -> bool:
+        low, high = known.lowest[figure], known.highest[figure]
+        return abs(getattr(stats.levels, figure) - (low + high) / 2) > (0.5 + PATTERN_MARGIN) * (high - low)
 
-
-def _exceeds(levels: Levels, limit: Limit, lowest: Mapping[str, float], highest: Mapping[str, float]) -> bool:
-    value, usual = getattr(levels, limit.figure), (lowest if limit.factor < 1 else highest)[limit.figure]
-    return (usual - value if limit.factor < 1 else value - usual) > abs(usual * (limit.factor - 1)) + limit.slack
-
-
-def _colour_fault(levels: Levels, lowest: Mapping[str, float], highest: Mapping[str, float]) -> str:
-    if not levels.saturation:
-        return "grey and not in colour"
-    swapped = levels._replace(warmth=-levels.warmth)
-    if any(_exceeds(swapped, limit, lowest, highest) for limit in LIMITS if limit.fault == OTHER_COLOUR):
-        return OTHER_COLOUR
-    return f"{OTHER_COLOUR}, as if red and blue were swapped (BGR)"
+    return bool(
+        1 - familiar_textures(known.textures)[stats.textures].mean() > 1.5 * known.unfamiliar + UNFAMILIAR
+        # On a black-and-white picture, only this tells a cover from bare board.
+        or stats.levels.empty_band > max(known.highest["empty_band"] + 0.01, 0.5)
+        or any(usual.exceeded(stats.levels, limit) for limit in CONTENT_LIMITS)
+        or (known.boards >= MANY_BOARDS and any(map(strays, PATTERN_FIGURES)))
+    )

@@ -1,9 +1,8 @@
 """Recording what a model's pictures were like, so that it can refuse to pass any other."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -11,22 +10,23 @@ from numpy.lib.stride_tricks import sliding_window_view
 from edgekit.core.console import track
 from edgekit.core.manifest import PictureRange
 from edgekit.core.picture_stats import SMALLEST_SIDE, TEXTURE_BINS, Levels, PictureStats, measure
+from edgekit.data import Sample
+from edgekit.data.similarity import boards_of
+from edgekit.runtime.preprocess import Preprocessor
 
 NARROW_LIGHT, WIDE_LIGHT = 1.2, 1.45  # For a model of unknown training, and for one trained with `augment`'s gains.
 OUTLIERS = 0.005  # The share of the pictures at each end that is left out, so that one bad picture widens nothing.
 MAX_PICTURES = 1000
 
-T = TypeVar("T")
 
+def range_of(samples: Sequence[Sample], preprocessor: Preprocessor, light: float) -> PictureRange | None:
+    """Return the range of some pictures as a model sees them, or None if none is large enough to measure."""
 
-def range_of(items: Sequence[T], read: Callable[[T], np.ndarray], light: float) -> PictureRange | None:
-    """Return the range of the (H, W, C) pixels that `read` gives, or None if all are too small to measure."""
-
-    def measured(item: T) -> PictureStats | None:
-        pixels = read(item)
+    def measured(sample: Sample) -> PictureStats | None:
+        pixels = preprocessor.pixels(sample.image)
         return measure(pixels)._replace(blocks=np.zeros(0)) if min(pixels.shape[:2]) >= SMALLEST_SIDE else None
 
-    chosen = items[:: len(items) // (MAX_PICTURES + 1) + 1]
+    chosen = samples[:: len(samples) // (MAX_PICTURES + 1) + 1]
     with ThreadPoolExecutor(4) as pool:
         results = zip(track(chosen, "measuring pictures"), pool.map(measured, chosen), strict=True)
         stats = [each for _, each in results if each]
@@ -46,6 +46,7 @@ def range_of(items: Sequence[T], read: Callable[[T], np.ndarray], light: float) 
         highest=dict(zip(Levels._fields, levels[-1 - trimmed].tolist(), strict=True)),
         textures=np.packbits(counts > trimmed).tobytes().hex(),
         unfamiliar=round(float(sorted(novelty)[-1 - trimmed]), 4) if len(stats) > 1 else 0,
+        boards=len(set(boards_of(chosen))),
         light=light,
     )
 
@@ -59,6 +60,7 @@ def joined(first: PictureRange | None, second: PictureRange | None) -> PictureRa
         highest={name: max(value, second.highest[name]) for name, value in first.highest.items()},
         textures=f"{int(first.textures, 16) | int(second.textures, 16):0{len(first.textures)}x}",
         unfamiliar=first.unfamiliar,
+        boards=first.boards,
         light=first.light,
     )
 

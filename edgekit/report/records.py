@@ -9,16 +9,16 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TypedDict
 
-from edgekit.core.boxes import Detections
+from edgekit.core.boxes import DetectionRow, Detections
 from edgekit.core.coco import Row, box_rows, document
 from edgekit.core.console import say
+from edgekit.core.drawing import annotated
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import as_cell, printable, write_atomically, write_json
 from edgekit.core.folders import locked
 from edgekit.core.images import ImageLike, Size, as_file, encode_image, image_size, to_pixels
 from edgekit.core.listing import is_hidden
 from edgekit.inspection.inspector import Heat, Inspection, Verdict
-from edgekit.report.pictures import annotated
 from edgekit.runtime.unknown import UNKNOWN
 
 LINES, TABLE, MARKED, HEAT, FINDINGS = "results.jsonl", "results.csv", "marked", "heat", "findings"
@@ -37,7 +37,7 @@ class InspectionRow(_WithAnomaly):
     image: str
     verdict: Verdict
     reason: str
-    detections: list[dict[str, object]]
+    detections: list[DetectionRow]
     ms: float
     time: str
     model_sha256: str

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any, TypeVar, overload
 
 import numpy as np
@@ -95,8 +96,8 @@ class Predictor:
         for start in range(0, len(images), self.limits.batch):
             batch = slice(start, start + self.limits.batch)
             frames = list(map(self.read, images[batch], goldens[batch]))
-            for frame, outputs in zip(frames, self.run_batch(frames), strict=True):
-                found.append(self.finish(outputs, frame.size, min_score=min_score, limit=limit))
+            for each, frame, outputs in zip(images[batch], frames, self.run_batch(frames), strict=True):
+                found.append(replace(self.finish(outputs, frame.size, min_score=min_score, limit=limit), image=each))
         return found if isinstance(image, list | tuple) else found[0]
 
     def read(self, image: ImageLike, golden: ImageLike | None = None) -> Frame:

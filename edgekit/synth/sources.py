@@ -22,7 +22,7 @@ def open_sources(data: DataLike, group: str) -> Dataset:
     train = dataset.splits.get("train", [])
     if not train:
         raise EdgekitError(f"{dataset.root} has no training images to generate from")
-    if dataset.format == "deeppcb" or golden_folder(train[0].image, dataset).is_dir():
+    if dataset.golden_beside_images or golden_folder(train[0].image, dataset).is_dir():
         dataset = with_golden(dataset)
     return with_validation(dataset, group) if sum(len(each.labels) > 0 for each in train) > 1 else dataset
 

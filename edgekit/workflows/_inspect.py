@@ -104,7 +104,7 @@ def inspect_each(
                     feed.check_not_reused(str(image))
             except EdgekitError as error:
                 result = Inspection("ERROR", str(error))
-            if live and picture is not None:
+            if live and picture is not None and result.verdict != "ERROR":
                 current = _content(picture)
                 result, previous = result.doubting(FROZEN) if current == previous else result, current
             row: InspectionRow = {

@@ -8,19 +8,20 @@ from typing import NamedTuple, TypedDict
 
 from PIL import Image
 
+from edgekit.core.boxes import DetectionRow
 from edgekit.core.console import ProgressCallback, reporting_to, say
+from edgekit.core.drawing import annotated
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, read_bytes, refuse_existing, write_atomically
 from edgekit.core.images import ImageLike, as_many, check_image_type, encode_image, name_of, to_pixels
 from edgekit.core.listing import find_images, some_of
 from edgekit.inspection.golden_lookup import GoldenLookup
 from edgekit.loading import load_for_many
-from edgekit.report.pictures import annotated
 
 
 class PredictionRow(TypedDict):
     image: str
-    detections: list[dict[str, object]]
+    detections: list[DetectionRow]
 
 
 class _Input(NamedTuple):

@@ -58,9 +58,8 @@ def threshold(
         if manifest.anomaly:
             if isinstance(data, Dataset):
                 raise EdgekitError(f"{model} is an anomaly model; give a folder of good boards in place of a dataset")
-            split, samples = "good", []
+            split, samples, training = "good", list[Sample](), list[Sample]()
             good_boards = [Sample.without_boxes(image) for image in find_images([data, *as_paths(good)])]
-            training = []
         else:
             scoring_set = ScoringSet(data, manifest, model)
             split, samples = scoring_set.choose(split, preferred=("val",), only_unseen=True)
@@ -83,7 +82,7 @@ def threshold(
         # Only a picture whose defects were all found shows that a model can judge more than it was trained on.
         proven = [boards[index] for index in evidence.boards_without_escapes(thresholds)]
         pictured = proven if manifest.pictures else [*training, *boards]
-        pictures = range_of([sample.image for sample in pictured], predictor.preprocessor.pixels, NARROW_LIGHT)
+        pictures = range_of(pictured, predictor.preprocessor, NARROW_LIGHT)
     content = with_manifest(
         Path(model),
         thresholds=fit["thresholds"],

@@ -95,7 +95,6 @@ def test_bad_input_gets_one_line_and_writes_nothing(cli, boards, teacher, finish
     ("spoil", "message"),
     [
         (lambda data: (image := data / "test/images/test-0003.jpg").write_bytes(image.read_bytes()[:900]), "0003.jpg"),
-        (lambda data: [path.unlink() for path in (data / "val/images").iterdir()], "'val' split has no images"),
         (lambda data: [write(path, "") for path in (data / "train/labels").iterdir()], "'train' split has no boxes"),
     ],
 )

@@ -4,6 +4,7 @@ from PIL import Image
 
 import edgekit
 from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.runner import Limits
 from tests.helpers import by_camera, good_board, manifest_for
 
 BOARD = good_board(side=256)
@@ -45,6 +46,51 @@ def test_the_verdict_follows_the_surest_finding(score, verdict):
 def test_a_frame_with_no_board_never_passes(frame, cause):
     result = inspector().inspect(frame.clip(0, 255).astype(np.uint8))
     assert result.verdict == "ERROR" and cause in result.reason
+
+
+def test_a_model_that_has_not_learned_passes_nothing():
+    model = Predictor(Finds(0.0), manifest_for(not_learned="it found only 0%"))
+    result = edgekit.Inspector(model).inspect(BOARD)
+    assert result.verdict == "REVIEW" and "has not learned" in result.reason and "only 0%" in result.reason
+
+
+def test_the_callers_model_keeps_its_scale():
+    model = Predictor(Finds(0.9), manifest_for())
+    assert edgekit.Inspector(model, scale=1.6).inspect(BOARD).found.boxes[0, 0] == 152
+    assert model.predict(BOARD).boxes[0, 0] == 95
+
+
+def test_every_kind_of_image_is_taken_alone_or_in_a_list(tmp_path):
+    picture = Image.fromarray(BOARD)
+    picture.save(path := tmp_path / "board.png")
+    kinds = [path, str(path), path.read_bytes(), picture, Image.open(path), BOARD]
+    judge, model = inspector(0.9), Predictor(Finds(0.9), manifest_for())
+    assert [each.verdict for each in judge.inspect([*kinds, b"no image"])] == ["FAIL"] * 6 + ["ERROR"]
+    assert [found.counts() for found in model.predict(kinds)] == [{"b": 1}] * 6
+    assert all(found.draw().width == 256 for found in (model.predict(kinds[2]), judge.inspect(picture).found))
+    for stranger in (None, 3, {"image": path}, [[path]]):
+        for call in (judge.inspect, model.predict):
+            with pytest.raises(edgekit.EdgekitError, match="expected a path"):
+                call(stranger)
+
+
+def test_a_list_goes_through_the_network_in_batches():
+    class Brightness:
+        batches = []
+
+        def run(self, pixels):
+            self.batches.append(len(pixels))
+            return [np.tile(np.float32([1, 1, 9, 9]), (len(pixels), 1, 1)), pixels[:, :1, 0, [0, 0]] / np.float32(255)]
+
+    images = [np.full((32, 32 if shade < 250 else 48), shade, np.uint8) for shade in (100, 150, 200, 210, 255)]
+    found = Predictor(Brightness(), manifest_for(), Limits(batch=3)).predict(images)
+    assert [round(each.scores[0] * 255) for each in found] == [100, 150, 200, 210, 255]
+    assert Brightness.batches == [3, 1, 1]
+
+
+def test_a_long_strip_aligns_with_its_golden_board():
+    strip = np.vstack([good_board(design, 320) for design in range(8)] * 5)
+    assert inspector(golden=strip, scale=1).inspect(np.roll(strip, 3, axis=0)).verdict == "PASS"
 
 
 def test_what_a_library_raises_is_an_error_too():

@@ -190,15 +190,14 @@ def test_an_interrupted_inspection_goes_on(float_onnx, boards, tmp_path, monkeyp
     rows.close()
     with (out / "results.jsonl").open("a") as lines:
         lines.write('{"image": "half a li')
-    with pytest.raises(EdgekitError, match="differ in scale"):
-        workflows.inspect(float_onnx, lot, out=out, scale=2)
     after = workflows.inspect(float_onnx, lot, out=out)
     assert after[:4] == before and after == list(map(json.loads, (out / "results.jsonl").read_text().splitlines()))
     with (out / "results.csv").open(encoding="utf-8-sig") as table:
         assert [row["image"] for row in csv.DictReader(table)] == [row["image"] for row in after]
     assert workflows.check(out / "findings")["images"] == sum(bool(row["detections"]) for row in after) > 3
-    with pytest.raises(EdgekitError, match="never replaced"):
-        workflows.inspect(float_onnx, lot, out=out)
+    assert workflows.inspect(float_onnx, lot, out=out) == after
+    with pytest.raises(EdgekitError, match="another model"):
+        workflows.inspect(float_onnx.parent, lot, out=out)
 
 
 def test_a_resumed_inspection_judges_again_after_its_golden_board_changed(float_onnx, board, tmp_path):

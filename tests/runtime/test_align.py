@@ -18,7 +18,7 @@ BOARD = good_board(side=700)[:601]
 def test_a_golden_board_is_laid_to_a_fraction_of_a_pixel_and_in_the_same_light(x, y, degrees, channels):
     picture, matrix = by_camera(to_pixels(BOARD, channels), x, y, degrees)
     frame = Preprocessor(channels, aligns=True)(picture, BOARD)
-    assert np.abs(align.moved(np.array([(0, 0), (700, 600)]), frame.placement - matrix)).max() < 0.25
+    assert np.abs(align.moved(np.array([(0, 0), (700, 600)]), frame.alignment.matrix - matrix)).max() < 0.25
     image, golden = np.split(frame.pixels.astype(float), 2, axis=2)
     assert np.array_equal(image, picture) and np.abs(image - golden).mean() < 3.5
 

@@ -48,14 +48,21 @@ def test_one_bad_file_stops_no_batch_and_all_is_recorded(cli, strict, lot, tmp_p
     (sample,) = open_dataset(tmp_path / "out/findings").samples
     assert np.allclose(sample.boxes, [each["box"] for each in rows[1]["detections"]], atol=0.01)
     assert [cli("inspect", strict, lot / name)[0] for name in ("2-good.png", "1-bad.jpg")] == [0, 1]
-    assert "never replaced" in cli("inspect", strict, lot, "--out", tmp_path / "out")[2]
+    assert "holds other files" in cli("inspect", strict, lot, "--out", lot)[2]
 
 
 def test_on_a_line_each_path_is_answered_before_the_next_is_read(strict, lot):
     command = [sys.executable, "-m", "edgekit", "inspect", strict, "-", "--json"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1) as line:
-        for name, verdict in [("0-broken.png", "ERROR"), ("2-good.png", "PASS")]:
-            line.stdin.write(f"\n{lot / name}\r\n")
+        for name, verdict in [
+            (lot / "0-broken.png", "ERROR"),
+            (lot / "2-good.png", "PASS"),
+            (lot / "2-good.png", "REVIEW"),  # A frozen camera.
+            ("", "ERROR"),
+            (lot, "ERROR"),
+            (lot / "1-bad.jpg", "FAIL"),
+        ]:
+            line.stdin.write(f"{name}\r\n")
             assert json.loads(line.stdout.readline())["verdict"] == verdict
     assert line.returncode == 2
 
