@@ -32,8 +32,7 @@ def check(
     def describe(found: "CheckResult") -> Iterator[str]:
         splits = found["splits"].values()
         yield f"{found['format']}: {found['images']} images, {found['boxes']} boxes\n"
-        counted = [key for key in COUNTED if found[key]]
-        totals = [[key, *(split[key] for split in splits), ""] for key in counted]
+        totals = [[key, *(split[key] for split in splits), ""] for key in COUNTED if found[key]]
         sizes = {name: "{median} px ({smallest} to {largest})".format(**of) for name, of in found["box_sizes"].items()}
         classes = [
             [f"  {name}", *(split["per_class"][name] for split in splits), sizes.get(name, "")]

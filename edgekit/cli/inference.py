@@ -31,6 +31,7 @@ from edgekit.core.console import say
 from edgekit.core.files import printable
 
 if TYPE_CHECKING:
+    from edgekit.report.records import InspectionRow
     from edgekit.workflows._evaluate import EscapesAndBound, Evaluation
     from edgekit.workflows._predict import PredictionRow
     from edgekit.workflows._threshold import ThresholdResult
@@ -213,11 +214,16 @@ def inspect(
             if json and not streaming:
                 rows.append(row)
             else:
-                print(dumps(row) if json else printable("{verdict:<6} {image}: {reason}".format(**row)), flush=True)
+                print(dumps(row) if json else _verdict_line(row), flush=True)
     if rows:
         print(dumps(rows, indent=2))
     say(", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()) or "no boards were given")
     raise Exit(max((EXIT_STATUS[verdict] for verdict in verdicts), default=EXIT_STATUS["ERROR"]))
+
+
+def _verdict_line(row: "InspectionRow") -> str:
+    named = f"{row['image']}: "
+    return printable(f"{row['verdict']:<6} {named}{row['reason'].removeprefix(named)}")
 
 
 COMMANDS = (predict, evaluate, threshold, inspect)

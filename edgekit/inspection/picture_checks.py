@@ -109,6 +109,8 @@ def faults_for_any_model(levels: Levels, channels: int) -> Iterator[str]:
         yield GLARE
     if levels.fine_detail < 0.012:
         yield BLURRED
+    if levels.empty_band > 0.8:
+        yield "mostly empty or covered"
     if channels == 3 and not levels.saturation:
         yield "grey, and the model was trained on colour"
 
