@@ -107,11 +107,11 @@ def main(
         golden = goldens[number % len(goldens)]
         pixels = read_image(golden) if plain_too and number < len(goldens) else jittered(read_image(golden), rng)[0]
         Image.fromarray(pixels).save(out / "good" / f"{golden.stem}-{number:02}.bmp")
-    print(
-        workflows.anomaly(
-            out / "good", out=out / "model", method=method, without=names_in(without) or (), minutes=minutes
-        )
-    )
+    try:
+        parts = names_in(without) or ()
+        print(workflows.anomaly(out / "good", out=out / "model", method=method, without=parts, minutes=minutes))
+    except edgekit.GateError as error:  # A weak model is still to be scored.
+        print(error)
 
     model = edgekit.load(out / "model/model.onnx", threads=1)
     if plain_too:

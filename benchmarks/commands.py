@@ -3,10 +3,11 @@
     python benchmarks/commands.py DEEPPCB MODEL.onnx
 
 The two datasets are `--copies` times DeepPCB, as links. Commands that train take one step, so theirs is the time
-around the training. With `--only`, just some commands are run.
+around the training, and they may exit with 1. With `--only`, just some commands are run.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,7 +33,7 @@ COMMANDS = {
     "inspect": "{model} {data}/test",
     "threshold": "{model} {data} --split test --out {out}/line.onnx",
     "synth": "{data} --method paint --count 20 --out {out}/synth",
-    "anomaly": "{data}/test --method spotter --steps 1 --out {out}/anomaly",
+    "anomaly": "{pictures} --method spotter --steps 1 --out {out}/anomaly",
     "train": "{data} --model ghost-nano --steps 1 --out {out}/train",
     "distill": "{data} --teacher {out}/train --student ghost-nano --steps 1 --out {out}/distill",
     "fewshot": "{base} {data} --shots 5 --steps 1 --out {out}/fewshot",
@@ -73,6 +74,10 @@ def time_commands(dataset: Dataset, model: Path, amounts: list[float], names: li
         {"data": linked(dataset, amount, folder / f"{amount}"), "out": folder / f"{amount}-out", "size": f"{x}x{y}"}
         for amount, (x, y) in zip(amounts, SIZES, strict=True)
     ]
+    for each in places:  # Given the labels, `anomaly` would leave out every defective board.
+        each["pictures"] = shutil.copytree(
+            each["data"] / "test", f"{each['data']}-pictures", symlinks=True, ignore=shutil.ignore_patterns("*.json")
+        )
     lines: list[list[object]] = [["Images", *(round(len(dataset.samples) * amount) for amount in amounts)]]
     for name in names:
         words = [[word.format(model=model, base=base, **each) for word in COMMANDS[name].split()] for each in places]

@@ -17,7 +17,7 @@ from edgekit import workflows
 from edgekit.cli.common import table
 from edgekit.core.files import write_json
 from edgekit.distill.recipe import find_recipe
-from edgekit.stages.stage import REUSE
+from edgekit.pipeline.train import STUDENT_REUSE
 
 ABLATION = "alone,fcd,fdd,cd,fcd+fdd+cd,score+box,default"
 
@@ -38,7 +38,7 @@ def one_student(
         options |= {"losses": None if variant == "default" else variant.split("+"), "unlabelled": unlabelled}
         if variant != "default":
             options["recipe"] = out.with_name("recipe.yaml")
-            recipe = find_recipe("", "", "default").model_dump(mode="json") | {"reuse": REUSE}
+            recipe = find_recipe("", "", "default").model_dump(mode="json") | {"reuse": STUDENT_REUSE}
             write_json(options["recipe"], recipe)
         done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     if not (file := out / "model.onnx").exists():

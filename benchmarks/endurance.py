@@ -33,17 +33,17 @@ def inspect(model: Path, image: Path, calls: int = 20_000) -> None:
 @app.command()
 def train(deeppcb: Path, copies: int = 10, steps: int = 100) -> None:
     """A short run would meet few of the images, so all are put into the cache first."""
-    from edgekit.stages.training_set import TrainingSet
+    from edgekit.pipeline.train import Train
+    from edgekit.pipeline.training_set import TrainingSet
 
-    crops = TrainingSet.crops
+    prepare = Train.prepare
 
-    def warm(data: TrainingSet, *arguments: object) -> object:
-        made = crops(data, *arguments)
-        for sample in 2 * data.train:
-            made.images[sample].max()
-        return made
+    def warm(stage: Train, data: TrainingSet, folder: Path) -> object:
+        for sample in [*data.train, *data.train]:
+            data.images[sample].max()
+        return prepare(stage, data, folder)
 
-    TrainingSet.crops = warm
+    Train.prepare = warm
     with tempfile.TemporaryDirectory() as folder:
         data = linked(open_dataset(deeppcb), copies, Path(folder, "data"))
         workflows.train(data, model="ghost-nano", steps=steps, out=Path(folder, "out"))

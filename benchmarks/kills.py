@@ -20,10 +20,11 @@ import typer
 
 from edgekit.cli import main as edgekit
 from edgekit.synth.generate import write_boards
-from edgekit.train import crops, fit
-from edgekit.workflows.chain import STAGES
+from edgekit.train import fit
+from edgekit.train.data import sampler
+from edgekit.workflows._run import STAGES
 
-crops.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS = 8 * 128**2, 0.3  # So that many kills meet a write.
+sampler.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS = 8 * 128**2, 0.3  # So that many kills meet a write.
 
 
 def started(data: Path, out: Path, steps: int) -> multiprocessing.Process:
@@ -59,7 +60,7 @@ def main(kills: int = 50, steps: int = 60, longest: float = 9) -> None:
             while True:
                 process = started(folder / "boards", out, steps)
                 process.join(patience + rng.uniform(0, longest) if met.total() < kills else None)
-                if process.exitcode == 0:
+                if process.exitcode in (0, 1) and (out / "report.json").exists():  # So few steps may not learn.
                     break
                 assert process.exitcode is None, out.with_suffix(".log").read_text()
                 os.kill(process.pid, rng.choice([signal.SIGKILL, signal.SIGINT]))

@@ -5,9 +5,8 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from statistics import median_high
-from typing import Any
 
 import safetensors.torch
 import torch
@@ -18,16 +17,15 @@ from edgekit.compress.int8 import add_quantizers, keep_in_float
 from edgekit.compress.widths import set_widths
 from edgekit.core.errors import EdgekitError, reading, unknown
 from edgekit.core.files import PathLike, read_bytes, read_text, sha256, write_atomically
-from edgekit.core.images import Size
 from edgekit.core.limits import MAX_PARAMETERS, MAX_TENSORS
 from edgekit.core.manifest import Architecture, Manifest, Preprocessing
-from edgekit.nn.detector import Decoded, Detector, count_parameters
+from edgekit.nn.detector import Decoded, Detector, Knowledge, count_parameters
 from edgekit.nn.runner import TorchRunner
 from edgekit.nn.spec import Spec
 from edgekit.runtime.predictor import Predictor
 from edgekit.students import STUDENTS
 from edgekit.teachers import TEACHERS
-from edgekit.train.device import best_device
+from edgekit.train.device import best_device, limit_threads
 from edgekit.train.state import serialise
 
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
@@ -43,6 +41,14 @@ def spec_named(name: str, kind: str = "model") -> Spec:
     return table[name]
 
 
+def read_manifest(folder: Path) -> Manifest:
+    return Manifest.parse(read_text(folder / MANIFEST), folder / MANIFEST)
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     model: Detector
@@ -55,6 +61,14 @@ class Checkpoint:
     @property
     def is_student(self) -> bool:
         return any(spec.family == self.manifest.architecture.family for spec in STUDENTS.values())
+
+    @property
+    def is_trained(self) -> bool:
+        return bool(self.manifest.weights_sha256)
+
+    def with_architecture(self, **fields: object) -> "Checkpoint":
+        architecture = self.manifest.architecture.model_copy(update=fields)
+        return Checkpoint(self.model, self.manifest.changed(architecture=architecture))
 
     def copy(self) -> "Checkpoint":
         return Checkpoint(copy.deepcopy(self.model), self.manifest)
@@ -69,36 +83,28 @@ class Checkpoint:
         return Decoded(copy.deepcopy(self.model), self.manifest.label_shift).eval()
 
     def predictor(self, threads: int | None = None, *, on_cpu: bool = False) -> Predictor:
+        limit_threads()
         device = torch.device("cpu") if on_cpu else best_device()
         return Predictor(TorchRunner(self.network(), device, threads), self.manifest)
 
     def save(self, folder: Path) -> "Checkpoint":
-        """Write the manifest last: a folder is a checkpoint once it has one."""
+        """Write the weights and then the manifest, since a folder counts as a checkpoint once it has a manifest."""
         weights = serialise(self.model.state_dict())
         manifest = self.manifest.changed(params=count_parameters(self.model), weights_sha256=sha256(weights))
         write_atomically(folder / WEIGHTS, weights)
-        write_atomically(folder / MANIFEST, manifest.model_dump_json(indent=2) + "\n")
+        write_manifest(folder, manifest)
         return Checkpoint(self.model, manifest)
 
     @classmethod
     def fresh(
-        cls,
-        name: str,
-        spec: Spec,
-        classes: Sequence[str],
-        sizes: Sequence[Size],
-        pretrained: bool = False,
-        **framing: Any,
+        cls, name: str, spec: Spec, classes: Sequence[str], preprocessing: Preprocessing, pretrained: bool = False
     ) -> "Checkpoint":
-        """Return a model that is yet to be trained, on images of these sizes. `framing` is as in `Preprocessing`."""
-        widths, heights = zip(*sizes, strict=True)
-        usual, largest = (median_high(widths), median_high(heights)), (max(widths), max(heights))
-        wanted = Preprocessing(**framing, multiple=1, usual_size=usual, largest_size=largest)
-        model = spec.build(wanted.planes, len(classes), pretrained=pretrained)
+        """Return a model that is yet to be trained."""
+        model = spec.build(preprocessing.planes, len(classes), pretrained=pretrained)
         manifest = Manifest(
             architecture=Architecture(name=name, family=spec.family, spec=spec.model_dump(mode="json")),
             classes=tuple(classes),
-            preprocessing=wanted.model_copy(update={"multiple": model.multiple}),
+            preprocessing=preprocessing.model_copy(update={"multiple": model.multiple}),
         )
         return cls(model.eval(), manifest)
 
@@ -115,12 +121,12 @@ class Checkpoint:
         if not (folder / MANIFEST).is_file():
             cause = f"it has no {MANIFEST}" if folder.is_dir() else "it is not a folder"
             raise EdgekitError(f"{folder} is not a finished checkpoint: {cause}")
-        manifest = Manifest.parse(read_text(folder / MANIFEST), folder / MANIFEST)
+        manifest = read_manifest(folder)
         weights = read_bytes(folder / WEIGHTS)
         if sha256(weights) != manifest.weights_sha256:
-            raise EdgekitError(f"{folder / WEIGHTS} is damaged: its hash is not the one in the manifest")
+            raise EdgekitError(f"{folder / WEIGHTS} is damaged: its hash differs from the one in {MANIFEST}")
         with reading(f"{folder / MANIFEST} does not describe its weights", *BUILDING_FAULTS):
-            with torch.random.fork_rng(devices=[]), _bounded():
+            with torch.random.fork_rng(devices=[]), _size_limit():
                 model = _spec(manifest).build(manifest.preprocessing.planes, len(manifest.classes))
                 set_widths(model, manifest.architecture.widths)
             if manifest.precision == "int8":
@@ -132,9 +138,27 @@ class Checkpoint:
         return cls(model.eval(), manifest)
 
 
+class CheckpointTeacher:
+    """A checkpoint as a `Teacher`."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.manifest, self.context, self._checkpoint = checkpoint.manifest, checkpoint.model.context, checkpoint
+
+    def knowledge(self, pixels: torch.Tensor) -> Knowledge:
+        return self._model.knowledge(pixels.to(best_device()))
+
+    def predictor(self) -> Predictor:
+        return self._checkpoint.predictor()
+
+    @cached_property
+    def _model(self) -> Detector:
+        model = self._checkpoint.copy().model.eval()
+        return model.to(best_device(), memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
 @contextmanager
-def _bounded() -> Iterator[None]:
-    """Stop a manifest from asking for a model of any size. A parameter is registered before its memory is touched."""
+def _size_limit() -> Iterator[None]:
+    """Refuse to build a huge model. The hook sees each parameter before its memory is touched."""
     sizes, thread = [], threading.get_ident()
 
     def count(_: object, __: str, parameter: torch.Tensor) -> None:

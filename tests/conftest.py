@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -58,7 +59,7 @@ def finished_run(once, boards, student):
 
     def run(out):
         with pytest.MonkeyPatch.context() as patch:  # So that the widths do not depend on the machine.
-            patch.setattr("edgekit.stages.pruning._clock", lambda _, p, __: lambda plan: p.whole.flops / plan.flops)
+            patch.setattr("edgekit.pipeline.speedup._timer", lambda _, p, __: lambda plan: p.whole.flops / plan.flops)
             workflows.run(boards, out=out, teacher=student, student="ghost-pico", steps=400, speedup=1.3)
 
     return once("run", run)
@@ -99,6 +100,15 @@ def cli(capsys):
         return stopped.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def fake_time(monkeypatch):
+    """The time as the training code sees it. It moves only when a test changes `now`."""
+    time = SimpleNamespace(now=0.0, monotonic=lambda: time.now)
+    for module in ("pipeline.clock", "pipeline.validation", "train.fit"):
+        monkeypatch.setattr(f"edgekit.{module}.time", time)
+    return time
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from edgekit.checkpoint import MODELS, Checkpoint
 from edgekit.core.manifest import Architecture, Manifest, Preprocessing
 from edgekit.nn.assign import Targets
 from edgekit.synth.boards import draw_copper, photograph
-from edgekit.train.views import Batch
+from edgekit.train.data.views import Batch
 
 RELEASED = Path(__file__).parent / "released/format-1"
 needs_openvino = pytest.mark.skipif(sys.version_info < (3, 11), reason="OpenVINO needs Python 3.11")

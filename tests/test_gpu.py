@@ -41,5 +41,5 @@ def test_bench_reads_power_and_memory(real_engine):
 
 
 def test_training_and_timing_use_cuda(student):
-    assert edgekit.load(student).manifest.lineage[0].details["device"] == "cuda"
+    assert edgekit.load(student).manifest.lineage[0].details.device == "cuda"
     assert workflows.bench(student, seconds=0.2)[0]["runtime"] == "pytorch-cuda"

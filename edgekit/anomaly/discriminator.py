@@ -9,7 +9,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 WIDTHS = (16, 32, 48)
 
 
-class Halving(nn.Module):
+class DownBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.plain = spectral_norm(nn.Conv2d(inputs, outputs, 3, padding=1))
@@ -23,7 +23,7 @@ class Halving(nn.Module):
 class Discriminator(nn.Module):
     def __init__(self, planes: int) -> None:
         super().__init__()
-        self.blocks = nn.Sequential(*(Halving(a, b) for a, b in pairwise((planes, *WIDTHS))))
+        self.blocks = nn.Sequential(*(DownBlock(a, b) for a, b in pairwise((planes, *WIDTHS))))
         self.verdict = spectral_norm(nn.Linear(WIDTHS[-1], 1))
 
     def forward(self, patches: Tensor) -> tuple[Tensor, Tensor]:

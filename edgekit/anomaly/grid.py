@@ -1,4 +1,4 @@
-"""A map of scores as a detector of one class, so that it is saved, exported and tiled as any other."""
+"""An anomaly map as a detector of one class, so that it is saved, exported and tiled like any other."""
 
 import torch
 from torch import Tensor, nn
@@ -9,13 +9,14 @@ from edgekit.nn.head import flatten, to_boxes
 from edgekit.nn.losses import quality_focal
 from edgekit.train.objective import Objective
 
-CHANGED = 6  # Pixels of a blemish, from which a cell or a patch counts as holding one.
+MIN_BLEMISH_PIXELS = 6  # A cell or a patch with fewer does not count as blemished.
 
 
 class GridDetector(Detector):
     """`forward` gives (B, 1, rows, columns) logits, for square cells whose sides are `cell` pixels."""
 
-    least_threshold = 0.0
+    min_threshold = 0.0
+    learns_blemishes = True  # Whether it is trained on painted blemishes too, and not only on good crops.
 
     def __init__(self, backbone: nn.Module, neck: nn.Module, multiple: int, cell: int) -> None:
         super().__init__(backbone, neck, multiple)
@@ -29,13 +30,13 @@ class GridDetector(Detector):
         return flatten(to_boxes({self.cell: halves})), flatten({self.cell: prediction.float().sigmoid()})
 
     def knowledge(self, pixels: Tensor) -> Knowledge:
-        raise TypeError("an anomaly model teaches nothing")
+        raise TypeError("an anomaly model cannot be a teacher")
 
 
 def cell_loss(logits: Tensor, masks: Tensor) -> Tensor:
     """Return the focal loss of (B, 1, rows, columns) logits for holding a blemish of the (B, 1, H, W) masks."""
     changed = F.avg_pool2d(masks.float(), masks.shape[-1] // logits.shape[-1], divisor_override=1)
-    blemished = (changed >= CHANGED).float()
-    # A cell beside a blemish sees it too, and is free to say so or not.
+    blemished = (changed >= MIN_BLEMISH_PIXELS).float()
+    # A cell beside a blemish sees it too, so it counts as neither blemished nor clean.
     counted = torch.maximum(blemished, (F.max_pool2d(changed, 3, 1, 1) == 0).float())
     return (counted * quality_focal(logits.float(), blemished)).sum() / blemished.sum().clamp(min=1)

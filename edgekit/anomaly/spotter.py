@@ -17,7 +17,7 @@ from edgekit.students.fast import FastGhost
 
 
 class Spotter(GridDetector):
-    least_threshold = 0.5  # A few held-out boards may all be unusually clean.
+    min_threshold = 0.5  # The few held-out boards may all be unusually clean.
 
     def __init__(self, body: FastGhost, planes: int) -> None:
         student = body.build(planes, 1)

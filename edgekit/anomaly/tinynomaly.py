@@ -1,6 +1,6 @@
 """Tinynomaly, of *Adversarial semi-supervised learning method for printed circuit board unknown defect detection*.
 
-A patch is encoded, redrawn and encoded again. Its score is the distance between the two codes.
+A patch is encoded, reconstructed and encoded again. Its score is the distance between the two codes.
 """
 
 from itertools import pairwise
@@ -12,23 +12,23 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgekit.anomaly.discriminator import Discriminator
-from edgekit.anomaly.grid import CHANGED, GridDetector, cell_loss
+from edgekit.anomaly.grid import MIN_BLEMISH_PIXELS, GridDetector, cell_loss
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Conv, Patches, Upsample
 from edgekit.nn.head import PRIOR_LOGIT
 from edgekit.nn.losses import Losses
 from edgekit.nn.spec import Spec
+from edgekit.train.data.views import Batch
 from edgekit.train.objective import Objective
-from edgekit.train.views import Batch
 
 WINDOW, STEP = 64, 32  # In pixels of the image.
 SHRINK = 2  # A window is resized to a patch.
 PATCH = WINDOW // SHRINK
-REDRAWN, CONTESTED = 32, 8  # Patches of a batch that go on to the decoder, and to the discriminator.
-POINTING_WEIGHT = 15
+DECODED_PATCHES, DISCRIMINATED_PATCHES = 32, 8  # In each batch.
+LOCALISATION_WEIGHT = 15
 
 
-class Redrawn(NamedTuple):
+class Reconstruction(NamedTuple):
     patches: Tensor
     distances: Tensor  # (N,), the mean squared difference between the codes.
 
@@ -44,7 +44,7 @@ class Encoder(nn.Module):
         return self.code(self.maps(patches))
 
 
-class Enlarging(nn.Module):
+class UpBlock(nn.Module):
     """The decoder's residual block."""
 
     def __init__(self, inputs: int, outputs: int) -> None:
@@ -60,7 +60,7 @@ def decoder(planes: int, widths: tuple[int, ...], latent: int) -> nn.Sequential:
     side, narrowing = PATCH >> len(widths), [width * 2 // 3 for width in reversed(widths)]
     spread = nn.Sequential(nn.Conv2d(latent, narrowing[0] * side**2, 1), nn.PixelShuffle(side), nn.ReLU())
     last = nn.Sequential(nn.Conv2d(narrowing[-1], 4 * planes, 3, padding=1), nn.PixelShuffle(2), nn.Tanh())
-    return nn.Sequential(spread, *(Enlarging(a, b) for a, b in pairwise(narrowing)), last)
+    return nn.Sequential(spread, *(UpBlock(a, b) for a, b in pairwise(narrowing)), last)
 
 
 class Tinynomaly(GridDetector):
@@ -74,40 +74,44 @@ class Tinynomaly(GridDetector):
         self.second_encoder = Encoder(*sizes)
         self.floats = Patches()
         self.spec, self.planes = spec, planes
+        self.learns_blemishes = "blemishes" not in spec.without
 
     def forward(self, pixels: Tensor) -> Tensor:
+        """Return the log distances. Each overlapping window is joined from 2×2 blocks, which exports well."""
         step = STEP // SHRINK
         padded = F.pad(self.shrunk(pixels), (step // 2,) * 4, mode="replicate")
         blocks = _blocks(padded, step)
         blocks = torch.cat([blocks[:, :-1], blocks[:, 1:]], dim=4)
         windows = torch.cat([blocks[:, :, :-1], blocks[:, :, 1:]], dim=5)
-        distances = self.redraw(self.backbone(windows.flatten(0, 2))).distances
+        distances = self.reconstruct(self.backbone(windows.flatten(0, 2))).distances
         return (distances + 1e-9).log().reshape(windows.shape[:3])[:, None]
 
     def shrunk(self, pixels: Tensor) -> Tensor:
         return 2 * F.avg_pool2d(self.floats(pixels), SHRINK) - 1
 
-    def redraw(self, code: Tensor) -> Redrawn:
-        drawn = self.neck(code)
-        return Redrawn(drawn, (code.float() - self.second_encoder(drawn).float()).square().mean(dim=(1, 2, 3)))
+    def reconstruct(self, code: Tensor) -> Reconstruction:
+        reconstructed = self.neck(code)
+        return Reconstruction(
+            reconstructed, (code.float() - self.second_encoder(reconstructed).float()).square().mean(dim=(1, 2, 3))
+        )
 
     def criterion(self, prediction: Tensor, targets: Targets) -> Losses:
         raise TypeError("Tinynomaly's losses need its discriminator: see `objective`")
 
     def objective(self) -> Objective:
-        return Contest(self)
+        return AdversarialLoss(self)
 
 
-class Contest(Objective):
-    """The generator's and the discriminator's losses at once. Each reaches only its own side's weights."""
+class AdversarialLoss(Objective):
+    """The generator's and the discriminator's losses at once. Each changes only its own network's weights."""
 
-    has_false_alarms = False
+    mines_hard_negatives = False
     model: Tinynomaly
 
     def __init__(self, model: Tinynomaly) -> None:
         super().__init__(model)
         self.discriminator = Discriminator(model.planes)
-        # From one distance a patch, the encoder would be slow to learn where in it to look.
+        # An auxiliary head that locates blemishes. From one distance per patch, the encoder would learn that slowly.
         self.pointer = nn.Conv2d(model.spec.widths[-1], 1, 1)
         nn.init.constant_(self.pointer.bias, PRIOR_LOGIT)  # type: ignore[arg-type]
 
@@ -117,21 +121,21 @@ class Contest(Objective):
         patches = _blocks(model.shrunk(batch.pixels), PATCH).flatten(0, 2).contiguous(memory_format=torch.channels_last)
         maps = model.backbone.maps(patches)
 
-        chosen = torch.randperm(len(patches))[:REDRAWN].to(patches.device)
+        chosen = torch.randperm(len(patches))[:DECODED_PATCHES].to(patches.device)
         changed, order = masks[chosen].sum(dim=(1, 2, 3)).sort(stable=True)  # The good ones first.
-        drawn, distances = model.redraw(model.backbone.code(maps[chosen[order]]))
-        real, fake = patches[chosen[order[:CONTESTED]]], drawn[:CONTESTED]
-        losses = {"latent": _mean(distances[changed == 0])} | self._contest(real, fake)
+        reconstructed, distances = model.reconstruct(model.backbone.code(maps[chosen[order]]))
+        real, fake = patches[chosen[order[:DISCRIMINATED_PATCHES]]], reconstructed[:DISCRIMINATED_PATCHES]
+        losses = {"latent": _mean(distances[changed == 0])} | self._adversarial(real, fake)
         if weight := model.spec.pixel_loss:
             losses["pixel"] = weight * F.l1_loss(fake.float(), real)
-        if "blemishes" not in model.spec.without:
-            losses["blemish"] = _mean(-torch.log(-torch.expm1(-distances[changed >= 4 * CHANGED] - 1e-6)))
-            losses["pointing"] = POINTING_WEIGHT * cell_loss(self.pointer(maps), masks)
+        if model.learns_blemishes:
+            losses["blemish"] = _mean(-torch.log(-torch.expm1(-distances[changed >= 4 * MIN_BLEMISH_PIXELS] - 1e-6)))
+            losses["pointing"] = LOCALISATION_WEIGHT * cell_loss(self.pointer(maps), masks)
         return losses
 
-    def _contest(self, real: Tensor, fake: Tensor) -> Losses:
-        verdicts, features = self.discriminator(torch.cat([real, fake.detach()]))
-        on_real, on_fake = verdicts.float().chunk(2)
+    def _adversarial(self, real: Tensor, fake: Tensor) -> Losses:
+        logits, features = self.discriminator(torch.cat([real, fake.detach()]))
+        on_real, on_fake = logits.float().chunk(2)
         self.discriminator.requires_grad_(False)
         _, fake_features = self.discriminator(fake)
         self.discriminator.requires_grad_(True)
@@ -156,7 +160,7 @@ class TinynomalySpec(Spec):
 
 
 def _mean(values: Tensor) -> Tensor:
-    """A batch may have no patch of a kind."""
+    """Return 0 for no values, since a batch may have no patch of a kind."""
     return values.sum() / max(1, len(values))
 
 

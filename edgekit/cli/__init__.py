@@ -1,6 +1,7 @@
 """The command line: parse, call one function, print."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -15,6 +16,21 @@ app = typer.Typer(
 )
 for command in (*training.COMMANDS, *synth.COMMANDS, *deployment.COMMANDS, *inference.COMMANDS):
     app.command("eval" if command is inference.evaluate else None)(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version  # Slow to import.
+
+        print(f"edgekit {version('edgekit-inspect')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")] = False,
+) -> None:
+    """Take the options that come before a command's name."""
 
 
 def main(arguments: list[str] | None = None) -> None:

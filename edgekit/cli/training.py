@@ -1,244 +1,281 @@
-"""The commands that train."""
+"""The commands that train. Their options are named as the keywords of the functions in `edgekit.workflows`."""
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from edgekit import workflows
 from edgekit.cli.common import Data, Group, Json, MaxEscape, Out, Overwrite, names_in, show, suggest, table
 
-TEACHERS = "effnetv2-fpn, sshp-yolo, sm-fsod or swin-cascade, with -s for a CPU"
+if TYPE_CHECKING:
+    from edgekit.pipeline.results import AnomalyResult, StageResult
+    from edgekit.report.run_report import RunReport
 
-Minutes = Annotated[float | None, Option(help="Wall-clock time for the whole command.")]
-Steps = Annotated[int | None, Option(help="Training steps, in place of a time.")]
-Mirror = Annotated[bool, Option(help="Train on mirrored views too.")]
-Turn = Annotated[bool, Option(help="Train on quarter turns too.")]
-Student = Annotated[str, Option(metavar="NAME", help="ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
-Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint.")]
-Tutor = Annotated[Path | None, Option(metavar="CKPT", help="Fine-tune under this; by default under CKPT itself.")]
+TEACHERS = "The teachers are effnetv2-fpn, sshp-yolo, sm-fsod and swin-cascade. Add -s for a size that trains on a CPU."
+
+Minutes = Annotated[float | None, Option(help="How long the whole command may take.")]
+Steps = Annotated[int | None, Option(help="Train for this many steps, in place of a time.")]
+Seed = Annotated[int, Option(help="The seed for random numbers.")]
+WithGolden = Annotated[bool, Option("--with-golden", help="Also show the model each image's golden board.")]
+Mirror = Annotated[bool, Option(help="Also train on mirrored images.")]
+Turn = Annotated[bool, Option(help="Also train on images turned by 90, 180 and 270 degrees.")]
+Pretrained = Annotated[bool, Option(help="Start a new teacher from downloaded weights. Other models ignore this.")]
+Student = Annotated[str, Option(metavar="NAME", help="Choose ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
+Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint folder.")]
+Tutor = Annotated[Path | None, Option(metavar="CKPT", help="The teacher to fine-tune under. By default, the student.")]
 Target = Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")]
-Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label; repeatable.")]
+Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label. Repeatable.")]
+SHARED = ("minutes", "steps", "seed", "with_golden", "group", "mirror", "turn", "pretrained", "overwrite")
 
 
-def _shared(
+def demo(
+    context: Context,
+    out: Out = Path("runs/demo"),
     minutes: Minutes = None,
     steps: Steps = None,
-    seed: int = 0,
-    with_golden: Annotated[bool, Option("--with-golden", help="Also feed each image's golden board.")] = False,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
     group: Group = None,
     mirror: Mirror = True,
     turn: Turn = True,
-    pretrained: Annotated[bool, Option(help="Download a teacher's backbone weights.")] = True,
+    pretrained: Pretrained = True,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Only a signature: the options of every command here."""
+    """Try every stage on generated boards, in under 5 minutes."""
+    show(workflows.demo(out=out, **_keywords(context)), json, lambda report: _describe_run(report, out))
 
 
-def _trains(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer the shared options where a command has `**options`."""
-    own = inspect.signature(command).parameters.values()
-    shared = inspect.signature(_shared).parameters
-    named = [each for each in own if each.kind is not each.VAR_KEYWORD and each.name not in shared]
-    parameters = [*named, *shared.values()]
-    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    command.__annotations__ = {each.name: each.annotation for each in parameters}
-    return command
-
-
-@_trains
-def demo(out: Out = Path("runs/demo"), *, json: bool, **options: Any) -> None:
-    """Run the whole chain on generated boards, in under 5 minutes."""
-    show(workflows.demo(out=out, **options), json, lambda report: _describe_run(report, out))
-
-
-@_trains
 def run(
+    context: Context,
     data: Data,
     out: Out,
-    teacher: Annotated[str, Option(metavar="NAME|CKPT", help=f"{TEACHERS}; or a checkpoint.")] = "effnetv2-fpn-s",
+    teacher: Annotated[
+        str, Option(metavar="NAME|CKPT", help=f"A teacher or its checkpoint. {TEACHERS}")
+    ] = "effnetv2-fpn-s",
     student: Student = "ghost-nano",
     target: Target = "cpu",
-    speedup: Annotated[
-        float | None, Option(help="How many times as fast pruning is to make it; by default 1.45.")
-    ] = None,
-    tolerance: Annotated[float, Option(help="The AP and AP50 that a faster candidate may lose.")] = 0.01,
+    speedup: Annotated[float | None, Option(help="How many times as fast pruning makes it. 1.45 by default.")] = None,
+    tolerance: Annotated[float, Option(help="How much AP and AP50 a faster model may lose and be shipped.")] = 0.01,
     max_escape: MaxEscape = 0.01,
-    update: Annotated[bool, Option("--update", help="After a change, redo only the stages that are stale.")] = False,
+    update: Annotated[bool, Option("--update", help="After a change, redo only the stages that it affects.")] = False,
     unlabelled: Unlabelled = None,
-    *,
-    json: bool,
-    **options: Any,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
+    pretrained: Pretrained = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:
-    """Train, distil, prune, quantize and export; ship the best and report. 30 minutes by default."""
-    options |= {"target": target, "speedup": speedup, "tolerance": tolerance, "unlabelled": unlabelled or ()}
-    options |= {"teacher": teacher, "student": student, "max_escape": max_escape, "update": update}
-    report = workflows.run(data, out=out, **options)
+    """Turn labelled images into a small, fast model and a report on it. This takes 30 minutes by default."""
+    options = _keywords(
+        context, speedup=speedup, tolerance=tolerance, max_escape=max_escape, unlabelled=unlabelled or ()
+    )
+    report = workflows.run(data, out=out, teacher=teacher, student=student, target=target, update=update, **options)
     show(report, json, lambda report: _describe_run(report, out))
 
 
-@_trains
 def train(
+    context: Context,
     data: Data,
-    model: Annotated[str, Option(metavar="NAME", help=f"{TEACHERS}; or a student.")],
+    model: Annotated[str, Option(metavar="NAME", help=f"A teacher or a student. {TEACHERS}")],
     out: Out,
     without: Annotated[str | None, Option(help="Parts to switch off: elan-c,asppcspc,siou or momp,dpgt.")] = None,
-    *,
-    json: bool,
-    **options: Any,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
+    pretrained: Pretrained = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:
-    """Train a teacher, or a student on its own. 10 minutes by default."""
-    done = workflows.train(data, model=model, out=out, without=names_in(without) or (), **options)
+    """Train a teacher, or a student on its own. This takes 10 minutes by default."""
+    done = workflows.train(data, model=model, out=out, without=names_in(without) or (), **_keywords(context))
     show(done, json, lambda done: _describe_stage(done, data))
 
 
-@_trains
 def fewshot(
-    checkpoint: Annotated[Path, Argument(metavar="CKPT", help="An sm-fsod teacher's checkpoint.")],
+    context: Context,
+    checkpoint: Annotated[Path, Argument(metavar="CKPT", help="An sm-fsod teacher's checkpoint folder.")],
     data: Data,
     out: Out,
-    shots: Annotated[int | None, Option(metavar="K", help="Boxes to draw of each class; by default all.")] = None,
-    *,
-    json: bool,
-    **options: Any,
+    shots: Annotated[
+        int | None, Option(metavar="K", help="How many boxes of each class to use. All by default.")
+    ] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
+    pretrained: Pretrained = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:
-    """Add the data's new classes to a teacher from a few boxes of each, and keep the old. 2 minutes by default."""
+    """Add new classes to a teacher from a few labelled examples of each. This takes 2 minutes by default."""
 
-    def describe(done: dict[str, Any]) -> Iterator[str]:
-        yield from (f"Added {name}, from {count} boxes" for name, count in done["few_shot"].items())
+    def describe(done: "StageResult") -> Iterator[str]:
+        yield from (f"Added {name}, from {count} boxes." for name, count in done["few_shot"].items())
         yield from _describe_stage(done, "OLD_DATA", "--unlabelled", data if data.is_dir() else data.parent)
 
-    show(workflows.fewshot(checkpoint, data, out=out, shots=shots, **options), json, describe)
+    show(workflows.fewshot(checkpoint, data, out=out, shots=shots, **_keywords(context)), json, describe)
 
 
-@_trains
 def distill(
+    context: Context,
     data: Data,
-    teacher: Annotated[Path, Option(metavar="CKPT", help="The teacher's checkpoint.")],
+    teacher: Annotated[Path, Option(metavar="CKPT", help="The teacher's checkpoint folder.")],
     student: Student,
     out: Out,
-    losses: Annotated[str | None, Option(help="Some of fcd,fdd,cd,mimic,score,box; else the recipe's.")] = None,
-    recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="By default the one for this pair.")] = None,
+    losses: Annotated[str | None, Option(help="Use only some of the losses fcd,fdd,cd,mimic,score,box.")] = None,
+    recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="The losses and their weights.")] = None,
     unlabelled: Unlabelled = None,
-    *,
-    json: bool,
-    **options: Any,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
+    pretrained: Pretrained = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:
-    """Train a student under a teacher. 10 minutes by default."""
-    options |= {"losses": names_in(losses), "recipe": recipe, "unlabelled": unlabelled or ()}
+    """Train a small student with the help of a teacher. This takes 10 minutes by default."""
+    options = _keywords(context, losses=names_in(losses), recipe=recipe, unlabelled=unlabelled or ())
     done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
 
-@_trains
 def prune(
+    context: Context,
     checkpoint: Start,
     data: Data,
-    speedup: Annotated[float, Option(help="How many times as fast to make it: timed on a CPU, else in FLOPs.")],
+    speedup: Annotated[float, Option(help="How many times as fast to make it. For a GPU, FLOPs are counted.")],
     out: Out,
     target: Target = "cpu",
-    runtime: Annotated[str, Option(metavar="onnxruntime|openvino", help="What to time it in.")] = "onnxruntime",
+    runtime: Annotated[str, Option(metavar="onnxruntime|openvino", help="The runtime to time it in.")] = "onnxruntime",
+    retrain: Annotated[
+        bool | None, Option(help="Retrain it, or only fine-tune it. By default it is retrained if there is time.")
+    ] = None,
     teacher: Tutor = None,
     unlabelled: Unlabelled = None,
-    *,
-    json: bool,
-    **options: Any,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
+    pretrained: Pretrained = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:
-    """Remove a student's least useful channels, then fine-tune it. 3 minutes by default."""
-    options |= {"target": target, "runtime": runtime, "teacher": teacher, "unlabelled": unlabelled or ()}
-    done = workflows.prune(checkpoint, data, speedup=speedup, out=out, **options)
+    """Make a student faster by removing its least useful channels. This takes 3 minutes by default."""
+    options = _keywords(context, retrain=retrain, teacher=teacher, unlabelled=unlabelled or ())
+    done = workflows.prune(checkpoint, data, speedup=speedup, out=out, target=target, runtime=runtime, **options)
     show(done, json, lambda done: _describe_stage(done, data))
 
 
-@_trains
 def quantize(
+    context: Context,
     checkpoint: Start,
     data: Data,
     out: Out,
-    qat: Annotated[bool, Option("--qat", help="Also fine-tune in INT8, for 2 minutes by default.")] = False,
+    qat: Annotated[bool, Option("--qat", help="Also fine-tune it in INT8, for 2 minutes by default.")] = False,
     teacher: Tutor = None,
     unlabelled: Unlabelled = None,
-    *,
-    json: bool,
-    **options: Any,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = 0,
+    with_golden: WithGolden = False,
+    group: Group = None,
+    mirror: Mirror = True,
+    turn: Turn = True,
+    pretrained: Pretrained = True,
+    overwrite: Overwrite = False,
+    json: Json = False,
 ) -> None:
-    """Calibrate a student for INT8."""
-    done = workflows.quantize(
-        checkpoint, data, out=out, qat=qat, teacher=teacher, unlabelled=unlabelled or (), **options
-    )
-    show(done, json, lambda done: _describe_stage(done, data))
+    """Convert a student to INT8, which is smaller and usually faster."""
+    options = _keywords(context, qat=qat, teacher=teacher, unlabelled=unlabelled or ())
+    show(workflows.quantize(checkpoint, data, out=out, **options), json, lambda done: _describe_stage(done, data))
 
 
 def anomaly(
-    good: Annotated[Path, Argument(metavar="GOOD_DIR", help="Pictures of boards without defects.")],
+    context: Context,
+    good: Annotated[Path, Argument(metavar="GOOD_DIR", help="Pictures of good boards, or a dataset that has some.")],
     out: Out,
     method: Annotated[
-        str | None, Option(metavar="compare|spotter|tinynomaly", help="By default the first that suits.")
+        str | None, Option(metavar="compare|spotter|tinynomaly", help="By default, the first that suits the pictures.")
     ] = None,
-    pixel_loss: Annotated[float, Option(help="Its weight, for Tinynomaly.")] = 0,
-    without: Annotated[str | None, Option(metavar="blemishes", help="Train Tinynomaly as its paper does.")] = None,
+    pixel_loss: Annotated[float, Option(help="The weight of Tinynomaly's pixel loss.")] = 0,
+    without: Annotated[str | None, Option(metavar="blemishes", help="Train Tinynomaly on good patches only.")] = None,
     minutes: Minutes = None,
     steps: Steps = None,
-    seed: int = 0,
+    seed: Seed = 0,
     mirror: Mirror = False,
     turn: Turn = False,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Learn what good boards look like, to catch defects that nobody labelled. 10 minutes by default."""
-    options: dict[str, Any] = {"method": method, "pixel_loss": pixel_loss, "without": names_in(without) or ()}
-    options |= {"minutes": minutes, "steps": steps, "seed": seed, "mirror": mirror, "turn": turn}
+    """Learn what good boards look like, to catch defects that nobody labelled. This takes 10 minutes by default."""
 
-    def describe(done: dict[str, Any]) -> Iterator[str]:
-        yield f"{done['model']}, trained on {done['trained_on']} images, saved in {out}"
-        yield f"Threshold {done['threshold']:.3g}, from {len(done['held_out'])} held-out images"
-        yield f"It finds {done['caught']:.0%} of the blemishes painted on those."
+    def describe(done: "AnomalyResult") -> Iterator[str]:
+        yield f"The {done['model']} model learned from {done['trained_on']} images, and is saved in {out}."
+        yield f"Its threshold is {done['threshold']:.3g}, set on {len(done['held_out'])} held-out images."
+        yield f"It finds {done['caught']:.0%} of the test blemishes that were painted on those."
         yield suggest("inspect", "MODEL", "IMAGE", "--anomaly", out / "model.onnx")
 
-    show(workflows.anomaly(good, out=out, overwrite=overwrite, **options), json, describe)
+    options = _keywords(context, method=method, pixel_loss=pixel_loss, without=names_in(without) or ())
+    show(workflows.anomaly(good, out=out, **options), json, describe)
 
 
-def _describe_stage(done: dict[str, Any], *data: object) -> Iterator[str]:
+def _keywords(context: Context, **own: object) -> dict[str, Any]:
+    """Return the values of the options that the training commands have in common, and some of a command's own."""
+    return {name: value for name, value in context.params.items() if name in SHARED} | own
+
+
+def _describe_stage(done: "StageResult", *data: object) -> Iterator[str]:
     out, accuracy = done["out"], done["validation"]
-    yield f"{done['model']}, {done['params']:,} parameters, saved in {out}"
+    yield f"{done['model']} has {done['params']:,} parameters, and is saved in {out}."
     if "speedup" in done:
-        yield f"{done['speedup']:.2f}× as fast in {done['measure']}"
+        yield f"It is {done['speedup']:.2f} times as fast as before, measured in {done['measure']}."
     if done.get("floats"):
-        yield f"Kept in float, being too sensitive: {', '.join(done['floats'])}"
+        yield f"These layers stay in float, because INT8 would harm them: {', '.join(done['floats'])}."
     if accuracy:
-        of_masks = f", mask AP {accuracy['mask_ap']:.3f}" if "mask_ap" in accuracy else ""
-        yield f"AP50 {accuracy['ap50']:.3f}, AP {accuracy['ap']:.3f}{of_masks} on validation"
+        of_masks = f" Its mask AP is {accuracy['mask_ap']:.3f}." if "mask_ap" in accuracy else ""
+        yield f"It scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on validation.{of_masks}"
     if done["is_student"]:
         yield suggest("export", out, "--format", "onnx", "--out", f"{out}.onnx")
     else:
         yield suggest("distill", *data, "--teacher", out, "--student", "ghost-nano", "--out", f"{out}-student")
 
 
-def _describe_run(report: dict[str, Any], out: Path) -> Iterator[str]:
-    lines = [
-        [
-            s["name"],
-            s["validation"]["ap50"],
-            s["validation"]["ap"],
-            f"{s['params']:,}",
-            s["gflops"],
-            s["p50_ms"],
-            s["outcome"],
-        ]
-        for s in report["stages"]
-    ]
-    yield from table([["On validation", "AP50", "AP", "Params", "GFLOPs", "ms", ""], *lines])
+def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
+    lines: list[list[object]] = [["On validation", "AP50", "AP", "Params", "GFLOPs", "ms", ""]]
+    for row in report["stages"]:
+        ap50, ap = row["validation"]["ap50"], row["validation"]["ap"]
+        lines.append([row["name"], ap50, ap, f"{row['params']:,}", row["gflops"], row["p50_ms"], row["outcome"]])
+    yield from table(lines)
     shipped, model = report["shipped"], out / "model.onnx"
-    yield f"\n{model}: AP50 {shipped['accuracy']['ap50']:.3f}, AP {shipped['accuracy']['ap']:.3f} on {shipped['split']}"
+    accuracy = shipped["accuracy"]
+    yield f"\n{model} scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on the {shipped['split']} images."
     yield from shipped.get("escapes", {}).get("statements", ())
-    yield f"Report: {out / 'report.html'}"
+    yield f"The report is in {out / 'report.html'}."
     if report["target"] == "cpu":
-        yield suggest("inspect", model, "IMAGE", *["--golden", "GOLDEN"] * report.get("golden", False))
+        yield suggest("inspect", model, "IMAGE", *(["--golden", "GOLDEN"] if report.get("golden") else []))
     else:
-        yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target)"
+        yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target device)"
 
 
 COMMANDS = (demo, run, train, fewshot, distill, prune, quantize, anomaly)

@@ -17,29 +17,29 @@ def calibrate(model: nn.Module, batches: Iterable[Tensor]) -> None:
 
     Not a percentile: on a nearly perfect board the rare large values are the defects.
     """
-    points = [layer for layer in model.modules() if isinstance(layer, Quantized)]
+    quantizers = [layer for layer in model.modules() if isinstance(layer, Quantized)]
     peaks: dict[Quantized, list[float]] = defaultdict(list)
     signed: set[Quantized] = set()
-    tied = {point: {point} for point in points}
-    makers: dict[Tensor, Quantized] = {}
+    tied = {quantizer: {quantizer} for quantizer in quantizers}
+    producers: dict[Tensor, Quantized] = {}
 
-    def observe(point: Quantized, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        makers[output] = point
-        peaks[point].append(output.abs().max().item())
+    def observe(quantizer: Quantized, inputs: tuple[Tensor, ...], output: Tensor) -> None:
+        producers[output] = quantizer
+        peaks[quantizer].append(output.abs().max().item())
         if output.min() < 0:
-            signed.add(point)
-        if isinstance(point.layer, Concat | Upsample):  # With one scale these are plain copies.
-            family = tied[point].union(*(tied[makers[x]] for x in inputs))
-            tied.update(dict.fromkeys(family, family))
+            signed.add(quantizer)
+        if isinstance(quantizer.layer, Concat | Upsample):  # If they share their inputs' scale, these are plain copies.
+            sharing = tied[quantizer].union(*(tied[producers[x]] for x in inputs))
+            tied.update(dict.fromkeys(sharing, sharing))
 
-    hooks = [point.register_forward_hook(observe) for point in points]
-    for point in points:
-        point.rounding = False
+    hooks = [quantizer.register_forward_hook(observe) for quantizer in quantizers]
+    for quantizer in quantizers:
+        quantizer.rounding = False
     for pixels in batches:
         model(pixels)
-        makers.clear()
-    for point, hook in zip(points, hooks, strict=True):
+        producers.clear()
+    for quantizer, hook in zip(quantizers, hooks, strict=True):
         hook.remove()
-        point.rounding = True
-        if not isinstance(point.layer, Patches):  # Pixels are whole numbers already.
-            point.set_range(max(fmean(peaks[member]) for member in tied[point]), bool(tied[point] & signed))
+        quantizer.rounding = True
+        if not isinstance(quantizer.layer, Patches):  # Pixels are whole numbers already.
+            quantizer.set_range(max(fmean(peaks[member]) for member in tied[quantizer]), bool(tied[quantizer] & signed))

@@ -15,7 +15,7 @@ class Group:
     """Everything tied to the output channels of `root`, each of which can be removed on its own."""
 
     root: nn.Conv2d
-    norms: list[tuple[nn.BatchNorm2d, Tensor, Tensor]] = field(default_factory=list)  # Its channels; the root's.
+    norms: list[tuple[nn.BatchNorm2d, Tensor, Tensor]] = field(default_factory=list)  # With channels and their roots.
     writers: dict[nn.Conv2d, int] = field(default_factory=dict)  # Output channels lost per root channel.
     readers: dict[nn.Conv2d, int] = field(default_factory=dict)  # Input channels lost per root channel.
 

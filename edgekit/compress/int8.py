@@ -1,4 +1,4 @@
-"""INT8 as a change to a model: weights and activations are rounded, and gradients pass straight through."""
+"""INT8 as a change to a model: weights and activations are rounded, with straight-through gradients."""
 
 from collections.abc import Iterable
 
@@ -80,7 +80,7 @@ def add_quantizers(model: nn.Module) -> None:
 
 
 def keep_in_float(model: nn.Module, names: Iterable[str]) -> None:
-    """Round neither the weights nor the output of the named layers, and both of all others."""
+    """Switch rounding off for the named layers, and on for all others."""
     spared = {part for name in names for part in model.get_submodule(name).modules()}
     for layer in model.modules():
         if isinstance(layer, Quantized | Int8Conv):

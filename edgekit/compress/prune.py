@@ -11,12 +11,12 @@ from edgekit.compress.groups import Group, find_groups, remove_channels
 from edgekit.nn.detector import Detector
 from edgekit.nn.flops import count_flops
 from edgekit.nn.losses import total
+from edgekit.train.data.views import Batch
 from edgekit.train.objective import Objective
-from edgekit.train.views import Batch
 
 VECTOR = 16  # Kernels work on this many channels at once, so removing fewer gains nothing.
 TENSOR_CORES = 32  # TensorRT lays INT8 channels out in groups of this many.
-NEAR = 0.04  # The share by which a speed-up may miss.
+TOLERANCE = 0.04  # The share by which a speed-up may miss.
 
 
 Kernels = dict[str, tuple[int, int]]  # The first two axes of each convolution's weights, by the layer's name.
@@ -44,16 +44,17 @@ class Pruner:
         self.whole = Plan(dict.fromkeys(self._ranked, 0), kernels, flops[""])
 
     def plan(self, factor: float) -> Plan:
-        """Return the least harmful cuts that divide the FLOPs by about `factor`, or else all that can be made."""
+        """Return the least important cuts that divide the FLOPs by about `factor`, or else all that can be made."""
         plan, wanted = self.whole, self.whole.flops / factor
-        low, high = wanted / (1 + NEAR), min(wanted * (1 + NEAR), self.whole.flops - 1)  # Cut something.
+        # `high` is below the whole model's FLOPs, so that something is always cut.
+        low, high = wanted / (1 + TOLERANCE), min(wanted * (1 + TOLERANCE), self.whole.flops - 1)
         while plan.flops > high and (steps := self._cuts(plan, self._multiple) or self._cuts(plan, VECTOR)):
             # In a small model one cut can be a fifth of the whole, so the best may go too far.
             fitting = {group: step for group, step in steps.items() if step.flops >= low}
-            plan = steps[min(fitting or steps, key=lambda group: self._harm_per_flop(group, plan, steps[group]))]
-        # If it had to, smaller cuts that came before can be taken back.
-        while plan.flops < low and (steps := {g: s for g, s in self._undoings(plan).items() if s.flops <= high}):
-            plan = steps[max(steps, key=lambda group: self._harm_per_flop(group, steps[group], plan))]
+            plan = steps[min(fitting or steps, key=lambda group: self._importance_per_flop(group, plan, steps[group]))]
+        # If the last cut went too far, smaller ones that came before it are taken back.
+        while plan.flops < low and (steps := {g: s for g, s in self._restorations(plan).items() if s.flops <= high}):
+            plan = steps[max(steps, key=lambda group: self._importance_per_flop(group, steps[group], plan))]
         return plan
 
     def cut(self, plan: Plan) -> None:
@@ -65,7 +66,7 @@ class Pruner:
         left = {group: len(self._ranked[group].values) - count for group, count in plan.removed.items()}
         return {g: self._changed(plan, g, width % step or step) for g, width in left.items() if width > step}
 
-    def _undoings(self, plan: Plan) -> dict[Group, Plan]:
+    def _restorations(self, plan: Plan) -> dict[Group, Plan]:
         return {
             group: self._changed(plan, group, -min(count, self._multiple))
             for group, count in plan.removed.items()
@@ -85,13 +86,13 @@ class Pruner:
             flops -= self._flops_per_pair[name] * (outputs * inputs - math.prod(kernels[name]))
         return Plan(plan.removed | {group: plan.removed[group] + count}, kernels, flops)
 
-    def _harm_per_flop(self, group: Group, before: Plan, after: Plan) -> float:
-        harm = self._ranked[group].values[before.removed[group] : after.removed[group]].sum().item()
-        return harm / (before.flops - after.flops)
+    def _importance_per_flop(self, group: Group, before: Plan, after: Plan) -> float:
+        lost = self._ranked[group].values[before.removed[group] : after.removed[group]].sum().item()
+        return lost / (before.flops - after.flops)
 
 
 def importance(model: Detector, groups: list[Group], batches: Iterable[Batch]) -> dict[Group, Tensor]:
-    """Return, per root channel, the squared first-order change in the loss if it were silenced."""
+    """Return, per root channel, its Taylor importance: the squared first-order change in the loss without it."""
     objective = Objective(model).eval()
     scores = {group: torch.zeros(group.root.out_channels) for group in groups}
     for batch in batches:

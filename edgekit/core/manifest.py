@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, PositiveInt, field_validator, model_serializer
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.limits import MAX_CLASSES, MAX_PIXELS
@@ -93,12 +93,52 @@ class PictureRange(Record):
     light: float = Field(ge=1)  # The factor by which training has prepared the model for more or less light.
 
 
+class StepDetails(Record):
+    """How one command made a model. Only the fields that apply to the command are set, and only those are saved."""
+
+    model_config = ConfigDict(extra="ignore")  # A model can be used without understanding its history.
+
+    seed: int | None = None
+    crop: int | None = None  # The side of a training crop, in pixels.
+    batch: int | None = None
+    steps: int | None = None
+    seconds: float | None = None
+    device: str | None = None
+    bfloat16: bool | None = None
+    processes: int | None = None
+    teacher: str | None = None
+    recipe: dict[str, JsonValue] | None = None
+    few_shot: dict[str, int] | None = None  # The classes that were added from a few boxes, and from how many.
+    speedup: float | None = None  # Reached by pruning.
+    measure: str | None = None  # The runtime in which that was timed, or "FLOPs".
+    flops_speedup: float | None = None
+    retrained: bool | None = None  # Whether the pruned model was retrained, and not only fine-tuned.
+    qat: bool | None = None
+    floats: tuple[str, ...] | None = None  # The layers that calibration left in float.
+    trained_on: int | None = None  # The number of good pictures that an anomaly model learned from.
+    held_out: tuple[float, ...] | None = None  # Its highest score on each held-out picture.
+    caught: float | None = None  # The share of the blemishes painted on those that it found.
+
+    @field_validator("held_out", mode="before")
+    @classmethod
+    def _drop_file_names(cls, scores: object) -> object:
+        """Earlier manifests hold the scores by file name, which a shared model should not give away."""
+        return tuple(scores.values()) if isinstance(scores, dict) else scores
+
+    @model_serializer
+    def _fields_that_apply(self) -> dict[str, Any]:
+        return {name: value for name, value in self if value is not None}
+
+    def __or__(self, other: "StepDetails") -> "StepDetails":
+        return self.model_copy(update=other.model_dump())
+
+
 class Step(Record):
     """One command in a model's lineage."""
 
     command: str
     data: str  # Fingerprint of the training images and labels.
-    details: dict[str, Any] = {}
+    details: StepDetails = StepDetails()
 
 
 class Manifest(Versioned):
@@ -121,8 +161,13 @@ class Manifest(Versioned):
 
     @property
     def few_shot(self) -> dict[str, int]:
-        """The classes that the model, or its teacher, gained from a few boxes; and from how many."""
-        return {name: count for step in self.lineage for name, count in step.details.get("few_shot", {}).items()}
+        """The classes that the model, or its teacher, gained from a few boxes, with the number of those boxes."""
+        return {name: count for step in self.lineage for name, count in (step.details.few_shot or {}).items()}
+
+    @property
+    def training_seconds(self) -> float | None:
+        """How long the last command trained the model, if it did."""
+        return self.lineage[-1].details.seconds if self.lineage else None
 
     def at(self, precision: Precision) -> "Manifest":
         """Other arithmetic gives other scores, for which nothing was promised."""

@@ -1,21 +1,21 @@
-"""Loss weights that set themselves, so that one recipe suits any data and any teacher."""
+"""Loss balancing by gradient norms, so that one recipe suits any data and any teacher."""
 
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
-EVERY = 32  # Steps between measurements, once there have been as many.
+INTERVAL = 32  # The norms are measured at each of so many first steps, and then once in so many steps.
 MEMORY = 8  # Measurements in the running mean.
 
 
 class Balance(nn.Module):
-    """Scales terms so that each pulls on the student's features as hard as its detection loss does.
+    """Scales each term so that its gradient on the student's features is as large as the detection loss's.
 
-    Gradients are compared and not values, since a loss that the student can never bring near zero may pull very little.
+    Values would mislead: a loss that the student can never bring near zero may still have a tiny gradient.
     """
 
-    pulls: Tensor  # The detection loss's, then each term's.
+    pulls: Tensor  # The gradient norm of the detection loss, then of each term.
     steps: Tensor
 
     def __init__(self, terms: int) -> None:
@@ -25,12 +25,12 @@ class Balance(nn.Module):
 
     def forward(self, detection: Tensor, terms: Sequence[Tensor], features: Sequence[Tensor]) -> Tensor:
         """Return each term's factor."""
-        if self.steps < EVERY or self.steps % EVERY == 0:
-            self.pulls.lerp_(torch.stack([_pull(loss, features) for loss in (detection, *terms)]), 1 / MEMORY)
+        if self.steps < INTERVAL or self.steps % INTERVAL == 0:
+            self.pulls.lerp_(torch.stack([_gradient_norm(loss, features) for loss in (detection, *terms)]), 1 / MEMORY)
         self.steps += 1
         return (self.pulls[0] / self.pulls[1:]).nan_to_num(0, 0)
 
 
-def _pull(loss: Tensor, features: Sequence[Tensor]) -> Tensor:
+def _gradient_norm(loss: Tensor, features: Sequence[Tensor]) -> Tensor:
     gradients = torch.autograd.grad(loss, features, retain_graph=True, materialize_grads=True)
     return torch.stack([gradient.float().norm() for gradient in gradients]).norm()

@@ -5,10 +5,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from edgekit.nn.blocks import Maps
+from edgekit.nn.iou import giou
 from edgekit.nn.losses import quality_focal
-from edgekit.nn.overlap import giou
 
-OBJECT_WEIGHT = 20  # Objects are a few cells in a hundred.
+OBJECT_WEIGHT = 20  # Objects cover only a few cells in a hundred.
 
 
 def centre_of(features: Tensor) -> Tensor:
@@ -21,15 +21,17 @@ def feature_centre(student: Tensor, teacher: Tensor) -> Tensor:
 
 
 def feature_difference(student: Tensor, teacher: Tensor) -> Tensor:
-    """Compare how far each position points from its own map's centre. The widths may differ."""
+    """Compare each position's cosine similarity to its own map's centre. The widths may differ."""
     ours, theirs = (F.cosine_similarity(maps, centre_of(maps), dim=1) for maps in (student, teacher))
     return F.mse_loss(ours, theirs)
 
 
 def mimic(student: Tensor, teacher: Tensor, scores: Maps) -> Tensor:
     """Return the squared distance between features, counted most where the teacher's scores show an object."""
-    seen = [F.adaptive_max_pool2d(level.amax(dim=1, keepdim=True), teacher.shape[2:]) for level in scores.values()]
-    return ((student - teacher).square() * (1 + OBJECT_WEIGHT * torch.stack(seen).amax(dim=0))).mean()
+    objectness = [
+        F.adaptive_max_pool2d(level.amax(dim=1, keepdim=True), teacher.shape[2:]) for level in scores.values()
+    ]
+    return ((student - teacher).square() * (1 + OBJECT_WEIGHT * torch.stack(objectness).amax(dim=0))).mean()
 
 
 def channel_kl(student: Tensor, teacher: Tensor, present: Tensor, tau: float) -> Tensor:
@@ -49,11 +51,11 @@ def soft_scores(logits: Tensor, scores: Tensor) -> Tensor:
 def soft_boxes(student: Tensor, teacher: Tensor, confidence: Tensor) -> Tensor:
     """Return the GIoU loss between (B, N, 4) boxes, weighted by the teacher's squared (B, N) confidence."""
     weight = confidence.square()
-    sure = weight > 0.01
-    misfit = 1 - giou(student[sure], teacher[sure])
-    return (weight[sure] * misfit).sum() / weight[sure].sum().clamp(min=1)
+    confident = weight > 0.01
+    losses = 1 - giou(student[confident], teacher[confident])
+    return (weight[confident] * losses).sum() / weight[confident].sum().clamp(min=1)
 
 
 def standardised(features: Tensor) -> Tensor:
-    """Give each channel zero mean and unit variance, so that families with unlike scales can be compared."""
+    """Give each channel zero mean and unit variance, so that families with different scales can be compared."""
     return F.batch_norm(features, None, None, training=True)

@@ -1,4 +1,4 @@
-"""The student's own loss plus what it learns from a teacher's `Knowledge`."""
+"""The student's detection loss plus what it learns from a teacher's `Knowledge`."""
 
 from collections.abc import Callable, Sequence
 
@@ -10,14 +10,15 @@ from edgekit.distill import losses
 from edgekit.distill.balance import Balance
 from edgekit.distill.pairing import on_levels
 from edgekit.distill.recipe import LossName, Recipe
+from edgekit.distill.teacher import Teacher
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import by_stride
 from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.head import Prediction, flatten, to_boxes
 from edgekit.nn.levels import size_range
 from edgekit.nn.losses import Losses, total
+from edgekit.train.data.views import ALL_VIEWS, Batch
 from edgekit.train.objective import Objective
-from edgekit.train.views import EVERY_VIEW, Batch
 
 FEATURE_LOSSES = {"fcd", "fdd", "mimic"}
 
@@ -25,10 +26,10 @@ FEATURE_LOSSES = {"fcd", "fdd", "mimic"}
 class Distillation(Objective):
     """`pixels` is any input that both models take: their strides and widths are read from it."""
 
-    def __init__(self, student: Detector, teacher: Detector, recipe: Recipe, pixels: Tensor) -> None:
+    def __init__(self, student: Detector, teacher: Teacher, recipe: Recipe, pixels: Tensor) -> None:
         super().__init__(student)
         with torch.no_grad():
-            ours, theirs = student.eval()(pixels), teacher.eval().knowledge(pixels)
+            ours, theirs = student.eval()(pixels), teacher.knowledge(pixels)
         self.recipe = recipe
         self.levels: Sequence[int] = list(ours.logits)
         self.strides: list[int] = []  # Those at which features are compared.
@@ -36,48 +37,50 @@ class Distillation(Objective):
             self.strides = sorted(ours.features.keys() & theirs.features.keys())
             if not self.strides:
                 raise EdgekitError(
-                    f"feature losses need a stride in common, but the teacher has {sorted(theirs.features)} "
-                    f"and the student {sorted(ours.features)}"
+                    f"the feature losses need a stride in common, but the teacher has {sorted(theirs.features)} "
+                    f"and the student has {sorted(ours.features)}. Pass --losses score,box to do without them"
                 )
         widths = {s: (ours.features[s].shape[1], theirs.features[s].shape[1]) for s in self.strides}
         self.adapters = by_stride({stride: nn.Conv2d(*pair, 1) for stride, pair in widths.items()})
         # One for each view, since mirroring a feature map does not mirror what its channels stand for.
-        views = EVERY_VIEW if "mimic" in recipe.losses else ()
+        views = ALL_VIEWS if "mimic" in recipe.losses else ()
         self.mimics = nn.ModuleDict({f"{s} {view}": nn.Conv2d(*widths[s], 1) for s in widths for view in views})
         self.balance = Balance(len(recipe.losses)) if recipe.balance else None
-        # A bound method, so that the teacher is not a submodule: it is neither trained nor saved.
-        self._ask: Callable[[Tensor], Knowledge] = teacher.knowledge
+        # A bound method, so that a PyTorch teacher does not become a submodule and get trained or saved.
+        self._teacher_knowledge: Callable[[Tensor], Knowledge] = teacher.knowledge
 
     @torch.no_grad()
     def prepare(self, batch: Batch) -> Batch:
-        """Return the batch with what the teacher makes of it."""
-        knowledge = self._ask(batch.pixels)
-        knowledge = knowledge._replace(features={s: self._prepared(knowledge.features[s]) for s in self.strides})
+        """Return the batch with the teacher's features and detections added."""
+        knowledge = self._teacher_knowledge(batch.pixels)
+        knowledge = knowledge._replace(features={s: self._normalised(knowledge.features[s]) for s in self.strides})
         return batch._replace(knowledge=on_levels(knowledge, self.levels))
 
     def forward(self, batch: Batch) -> Losses:
         assert batch.knowledge is not None, "batches must pass through `prepare`"
         prediction = self.model(batch.pixels)
         with torch.autocast(batch.pixels.device.type, enabled=False):
-            own = self.model.criterion(prediction, batch.targets)
-            taught = [self._term(name, prediction, batch.knowledge, batch) for name in self.recipe.losses]
+            detection = self.model.criterion(prediction, batch.targets)
+            terms = [self._term(name, prediction, batch.knowledge, batch) for name in self.recipe.losses]
             if self.balance:
-                factors = self.balance(total(own), taught, [*prediction.features.values()])
-                taught = [factor * term for factor, term in zip(factors, taught, strict=True)]
+                factors = self.balance(total(detection), terms, [*prediction.features.values()])
+                terms = [factor * term for factor, term in zip(factors, terms, strict=True)]
         weights = self.recipe.weights
-        return own | {f"kd-{name}": weights[name] * term for name, term in zip(self.recipe.losses, taught, strict=True)}
+        return detection | {
+            f"kd-{name}": weights[name] * term for name, term in zip(self.recipe.losses, terms, strict=True)
+        }
 
-    def _prepared(self, features: Tensor) -> Tensor:
+    def _normalised(self, features: Tensor) -> Tensor:
         return losses.standardised(features.float()) if self.recipe.standardise else features.float()
 
     def _term(self, name: LossName, ours: Prediction, theirs: Knowledge, batch: Batch) -> Tensor:
         match name:
             case "fcd":
                 # The adapter is linear, so it can act on the centre in place of every position.
-                centres = {s: losses.centre_of(self._prepared(ours.features[s])) for s in self.strides}
+                centres = {s: losses.centre_of(self._normalised(ours.features[s])) for s in self.strides}
                 terms = [losses.feature_centre(self.adapters[str(s)](centres[s]), theirs.features[s]) for s in centres]
             case "fdd":
-                features = {s: self._prepared(ours.features[s]) for s in self.strides}
+                features = {s: self._normalised(ours.features[s]) for s in self.strides}
                 terms = [losses.feature_difference(features[s], theirs.features[s]) for s in features]
             case "mimic":
                 adapted = {s: self.mimics[f"{s} {batch.view}"](ours.features[s].float()) for s in self.strides}

@@ -25,15 +25,15 @@ def on_levels(knowledge: Knowledge, levels: Sequence[int]) -> Knowledge:
     cells = {s: torch.cat([boxes[s], knowledge.scores[s], knowledge.logits[s]], dim=1) for s in boxes}
     moved = Knowledge(knowledge.features, {}, {}, {})
     for stride in levels:
-        offers = torch.stack([_resampled(level, source, stride) for source, level in cells.items()])
-        box, scores, logits = offers[:, :, :4], *offers[:, :, 4:].chunk(2, dim=2)
+        candidates = torch.stack([_resampled(level, source, stride) for source, level in cells.items()])
+        box, scores, logits = candidates[:, :, :4], *candidates[:, :, 4:].chunk(2, dim=2)
         side = (box[:, :, 2:] - box[:, :, :2]).amax(dim=2, keepdim=True)
         shortest, longest = size_range(stride, levels)
         belongs = (side > shortest) & (side <= longest)
         scores, logits = scores * belongs, logits.where(belongs, BACKGROUND_LOGIT)
-        surest = scores.amax(dim=2, keepdim=True).argmax(dim=0, keepdim=True)
+        best = scores.amax(dim=2, keepdim=True).argmax(dim=0, keepdim=True)
         box, moved.scores[stride], moved.logits[stride] = (
-            part.take_along_dim(surest, dim=0)[0] for part in (box, scores, logits)
+            part.take_along_dim(best, dim=0)[0] for part in (box, scores, logits)
         )
         moved.distances.update(to_distances({stride: box}))
     return moved
@@ -44,5 +44,5 @@ def _resampled(cells: Tensor, source: int, target: int) -> Tensor:
     if target <= source:
         return F.interpolate(cells, scale_factor=source // target)
     scores, _ = cells[:, 4:].chunk(2, dim=1)
-    _, surest = F.max_pool2d(scores.amax(dim=1, keepdim=True), target // source, return_indices=True)
-    return cells.flatten(2).take_along_dim(surest.flatten(2), dim=2).unflatten(2, surest.shape[2:])
+    _, best = F.max_pool2d(scores.amax(dim=1, keepdim=True), target // source, return_indices=True)
+    return cells.flatten(2).take_along_dim(best.flatten(2), dim=2).unflatten(2, best.shape[2:])

@@ -20,7 +20,7 @@ LossName = Literal["fcd", "fdd", "cd", "mimic", "score", "box"]
 class Recipe(Record):
     losses: tuple[LossName, ...] = Field(min_length=1)
     weights: dict[LossName, PositiveFloat]
-    balance: bool = False  # Whether a weight is the loss's share of the detection loss's gradient.
+    balance: bool = False  # If so, a weight is the size of a loss's gradient relative to the detection loss's.
     tau: PositiveFloat = 1.0
     standardise: bool = False
     reuse: PositiveInt = 1  # Student steps per forward pass of the teacher.
@@ -35,8 +35,11 @@ class Recipe(Record):
     @model_validator(mode="after")
     def _weighs_every_loss(self) -> "Recipe":
         if unweighted := [name for name in self.losses if name not in self.weights]:
-            raise ValueError(f"the {unweighted[0]} loss has no weight")
+            raise ValueError(f"the {unweighted[0]} loss has no weight in this recipe")
         return self
+
+    def applied_to(self, schedule: Schedule) -> Schedule:
+        return Schedule.model_validate(schedule.model_dump() | self.schedule)
 
     def for_fine_tuning(self) -> "Recipe":
         """Leave out the losses that need an adapter, which would start at random and have no time to learn."""

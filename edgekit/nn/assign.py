@@ -1,4 +1,4 @@
-"""Which cells learn which box."""
+"""Label assignment: which cells learn which box."""
 
 from typing import NamedTuple
 
@@ -7,12 +7,12 @@ from torch import Tensor
 
 from edgekit.nn.blocks import Maps
 from edgekit.nn.head import Prediction, cell_centres, flatten, to_boxes
+from edgekit.nn.iou import iou
 from edgekit.nn.levels import size_range
-from edgekit.nn.overlap import iou
 
-IGNORE = -1  # The label of a box that is too cut off to be either a defect or background.
+IGNORE = -1  # The label of a box that counts as neither an object nor background.
 RADIUS = 1.5  # In cells, around a box's centre.
-SIMOTA_RADIUS, SIMOTA_MOST, SIMOTA_IOU_WEIGHT = 2.5, 10, 3.0
+SIMOTA_RADIUS, SIMOTA_TOP_K, SIMOTA_IOU_WEIGHT = 2.5, 10, 3.0
 
 
 class Targets(NamedTuple):
@@ -36,7 +36,7 @@ class Assignment(NamedTuple):
 
 
 class Placement:
-    """Where the N cells of some maps lie in (B, M, 4) boxes. Its masks are (B, M, N)."""
+    """Where the N cells of some maps lie relative to (B, M, 4) boxes. Its masks are (B, M, N)."""
 
     def __init__(self, maps: Maps, boxes: Tensor) -> None:
         cells = {stride: cell_centres(stride, level).flatten(1).T for stride, level in maps.items()}
@@ -62,31 +62,31 @@ class Placement:
 
 
 def assign(maps: Maps, targets: Targets) -> Assignment:
-    """Give each box the cells near its centre, on the level for its size. The smaller box wins a tie."""
+    """Centre sampling: give each box the cells near its centre, on the level for its size. The smaller box wins."""
     placement = Placement(maps, targets.boxes)
-    return _settle(placement, targets, placement.area.where(placement.near() & placement.sized, torch.inf))
+    return _resolve(placement, targets, placement.area.where(placement.near() & placement.sized, torch.inf))
 
 
 @torch.no_grad()
 def simota(prediction: Prediction, targets: Targets) -> Assignment:
-    """Give each box the nearby cells that already predict it best, and more of them the better they do."""
+    """SimOTA: give each box the k nearby cells that predict it best, where k grows with their IoUs."""
     placement = Placement(prediction.logits, targets.boxes)
     near = placement.near(SIMOTA_RADIUS)
-    fit = iou(targets.boxes[:, :, None], flatten(to_boxes(prediction.distances))[:, None]) * near
+    ious = iou(targets.boxes[:, :, None], flatten(to_boxes(prediction.distances))[:, None]) * near
     score = flatten(prediction.scores()).mT.take_along_dim(targets.labels.clamp(min=0)[..., None], dim=1)
-    cost = -((score + 1e-8).log() + SIMOTA_IOU_WEIGHT * (fit + 1e-8).log()).where(near, -torch.inf)
-    most = min(SIMOTA_MOST, cost.shape[-1])
-    count = fit.topk(most).values.sum(dim=-1, keepdim=True).long().clamp(min=1)
-    dearest = cost.topk(most, largest=False).values.take_along_dim(count - 1, dim=-1)
-    return _settle(placement, targets, cost.where(cost <= dearest, torch.inf))
+    cost = -((score + 1e-8).log() + SIMOTA_IOU_WEIGHT * (ious + 1e-8).log()).where(near, -torch.inf)
+    top_k = min(SIMOTA_TOP_K, cost.shape[-1])
+    dynamic_k = ious.topk(top_k).values.sum(dim=-1, keepdim=True).long().clamp(min=1)
+    max_cost = cost.topk(top_k, largest=False).values.take_along_dim(dynamic_k - 1, dim=-1)
+    return _resolve(placement, targets, cost.where(cost <= max_cost, torch.inf))
 
 
-def _settle(placement: Placement, targets: Targets, cost: Tensor) -> Assignment:
-    """Give each cell to the real box that claims it most cheaply. cost: (B, M, N), infinite for no claim."""
+def _resolve(placement: Placement, targets: Targets, cost: Tensor) -> Assignment:
+    """Match each cell to the real box with the lowest (B, M, N) cost, which is infinite where there is no match."""
     real = (targets.labels != IGNORE)[..., None]
-    cheapest, owner = cost.where(real, torch.inf).min(dim=1)
-    positive = cheapest.isfinite()
+    min_cost, matches = cost.where(real, torch.inf).min(dim=1)
+    positive = min_cost.isfinite()
     image, cell = positive.nonzero(as_tuple=True)
-    chosen = (image, owner[image, cell])
+    chosen = (image, matches[image, cell])
     counted = positive | ~(placement.inside & ~real).any(dim=1)
     return Assignment(positive, counted, targets.boxes[chosen], targets.labels[chosen], placement.centres[cell])

@@ -29,7 +29,7 @@ class Detector(nn.Module, ABC):
     context: the side in pixels that its pooling or attention spans, which training images should fill.
     """
 
-    mask_side = 0  # Of the grids in which it takes its targets' masks; 0 if it predicts none.
+    mask_side = 0  # The side of the masks in its targets; 0 if it predicts none.
 
     def __init__(self, backbone: nn.Module, neck: nn.Module, multiple: int, context: int = 0) -> None:
         super().__init__()
@@ -75,7 +75,7 @@ class DenseDetector(Detector):
 
 
 class Decoded(nn.Module):
-    """Pixels in; boxes, scores and any masks out: what gets run and exported."""
+    """The network as it is run and exported. It takes pixels, and returns boxes, scores and any masks."""
 
     def __init__(self, detector: Detector, shift: Shift = NO_SHIFT) -> None:
         super().__init__()
@@ -86,7 +86,7 @@ class Decoded(nn.Module):
         prediction = self.detector(pixels)
         boxes, scores = self.detector.decode(prediction)
         masks = self.detector.masks(prediction, boxes, scores)
-        found = (boxes.mT + self.shift).mT, scores  # Runtimes add slowly along an axis of four.
+        found = (boxes.mT + self.shift).mT, scores  # Transposed, since runtimes add slowly along a last axis of four.
         return found if masks is None else (*found, masks)
 
 

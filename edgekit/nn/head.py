@@ -28,11 +28,11 @@ class Prediction(NamedTuple):
 
 
 class LevelHead(nn.Module):
-    def __init__(self, inputs: int, width: int, classes: int, shared: int, apart: int, centreness: bool) -> None:
+    def __init__(self, inputs: int, width: int, classes: int, shared: int, decoupled: int, centreness: bool) -> None:
         super().__init__()
         self.trunk = _tower(inputs, width, shared)
-        self.class_tower = _tower(width if shared else inputs, width, apart)
-        self.box_tower = _tower(width if shared else inputs, width, apart)
+        self.class_tower = _tower(width if shared else inputs, width, decoupled)
+        self.box_tower = _tower(width if shared else inputs, width, decoupled)
         self.classify = _predictor(width, classes, bias=PRIOR_LOGIT)
         self.locate = _predictor(width, 4, bias=1.0)
         self.centre = _predictor(width, 1, bias=0.0) if centreness else None
@@ -48,7 +48,7 @@ class LevelHead(nn.Module):
 
 
 class DenseHead(nn.Module):
-    """Per level, `shared` convolutions of `width` and then `apart` more each for classes and for boxes.
+    """Each level has `shared` convolutions, and then a class tower and a box tower of `decoupled` more each.
 
     inputs: the width of the features at each stride that gets a head.
     """
@@ -60,12 +60,12 @@ class DenseHead(nn.Module):
         *,
         width: int | None = None,
         shared: int = 0,
-        apart: int = 0,
+        decoupled: int = 0,
         centreness: bool = False,
     ) -> None:
         super().__init__()
         self.levels = by_stride(
-            {s: LevelHead(each, width or each, classes, shared, apart, centreness) for s, each in inputs.items()}
+            {s: LevelHead(each, width or each, classes, shared, decoupled, centreness) for s, each in inputs.items()}
         )
 
     def forward(self, features: Maps) -> Prediction:

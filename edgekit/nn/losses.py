@@ -7,7 +7,7 @@ from torchvision.ops import sigmoid_focal_loss
 
 from edgekit.nn.assign import Assignment
 from edgekit.nn.head import Prediction, flatten, to_boxes
-from edgekit.nn.overlap import Overlap, giou, iou
+from edgekit.nn.iou import IouFunction, giou, iou
 
 Losses = dict[str, Tensor]
 
@@ -24,7 +24,7 @@ def quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
     return cross_entropy * (logits.sigmoid() - quality).square()
 
 
-def dense_loss(prediction: Prediction, assigned: Assignment, overlap: Overlap = giou) -> Losses:
+def dense_loss(prediction: Prediction, assigned: Assignment, box_iou: IouFunction = giou) -> Losses:
     """Return focal + box + centre-ness losses for a head with that branch, else quality focal + box.
 
     Without the branch a cell's score learns the IoU of its own box, which ranks boxes at no extra latency.
@@ -32,18 +32,18 @@ def dense_loss(prediction: Prediction, assigned: Assignment, overlap: Overlap = 
     count = max(len(assigned.labels), 1)
     logits = flatten(prediction.logits)
     boxes = flatten(to_boxes(prediction.distances))[assigned.positive]
-    wanted = torch.zeros_like(logits)
+    target = torch.zeros_like(logits)
     cells = (*assigned.positive.nonzero(as_tuple=True), assigned.labels)
-    losses = {"box": BOX_WEIGHT * (1 - overlap(boxes, assigned.boxes)).sum() / count}
+    losses = {"box": BOX_WEIGHT * (1 - box_iou(boxes, assigned.boxes)).sum() / count}
     if prediction.centreness:
-        wanted[cells] = 1.0
-        per_cell = sigmoid_focal_loss(logits, wanted)
+        target[cells] = 1.0
+        per_cell = sigmoid_focal_loss(logits, target)
         centreness = flatten(prediction.centreness)[assigned.positive][:, 0]
-        total = F.binary_cross_entropy_with_logits(centreness, _centreness(assigned), reduction="sum")
-        losses["centre"] = total / count
+        centre_loss = F.binary_cross_entropy_with_logits(centreness, _centreness(assigned), reduction="sum")
+        losses["centre"] = centre_loss / count
     else:
-        wanted[cells] = iou(boxes.detach(), assigned.boxes)
-        per_cell = quality_focal(logits, wanted)
+        target[cells] = iou(boxes.detach(), assigned.boxes)
+        per_cell = quality_focal(logits, target)
     return {"class": (per_cell.sum(dim=-1) * assigned.counted).sum() / count} | losses
 
 

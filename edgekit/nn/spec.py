@@ -10,14 +10,15 @@ from edgekit.nn.detector import Detector
 
 
 class Spec(Record):
-    """A row of data that a manifest can hold. Each model family has one subclass."""
+    """A model's size and shape, as a manifest holds them. Each model family has one subclass."""
 
     family: ClassVar[str]
-    fades_zoom: ClassVar[bool] = True
+    has_pretrained_backbone: ClassVar[bool] = False
+    fades_zoom: ClassVar[bool] = True  # Whether zoom augmentation fades out towards the end of training.
     backbone_rate: ClassVar[float] = 1.0  # The backbone's share of the learning rate.
     parts: ClassVar[tuple[str, ...]] = ()  # Those that can be switched off, by a subclass's `without` field.
 
-    levels: tuple[int, ...] = ()  # The strides that have a head. Empty in a size table: follow the boxes.
+    levels: tuple[int, ...] = ()  # The strides that have a head. If empty, `fitted` takes them from the data.
 
     @property
     @abstractmethod
@@ -27,24 +28,26 @@ class Spec(Record):
     def build(self, planes: int, classes: int, *, pretrained: bool = False) -> Detector: ...
 
     def fitted(self, levels: tuple[int, ...]) -> "Spec":
-        """Return this size, made to suit data whose boxes need `levels`."""
+        """Return this spec, changed to suit data whose boxes need `levels`."""
         return self.model_copy(update={"levels": self.levels or levels})
 
     def with_masks(self) -> "Spec":
-        """Return this size with a mask head, if its family has one."""
+        """Return this spec with a mask head, if its family has one."""
         return self
 
-    def grow(self, model: Detector, count: int, mistaken: Collection[int]) -> "Spec":
-        """Give a model of this size room for `count` more classes, and return its new size.
+    def grow(self, model: Detector, count: int, confused: Collection[int]) -> "Spec":
+        """Give a model of this spec room for `count` more classes, and return its new spec.
 
-        mistaken: the classes that it now gives to objects of the new ones.
+        confused: the old classes that it gives to objects of the new ones.
         """
-        raise ValueError(f"{self.family} models cannot gain classes; train sm-fsod-s or sm-fsod to start from")
+        raise ValueError(
+            f"{self.family} models cannot gain classes. Train an sm-fsod-s or sm-fsod teacher to start from"
+        )
 
-    def lacking(self, parts: Sequence[str]) -> "Spec":
+    def without_parts(self, parts: Sequence[str]) -> "Spec":
         for part in parts:
             if not self.parts:
-                raise EdgekitError(f"{self.family} models have no parts to switch off; drop --without")
+                raise EdgekitError(f"{self.family} models have no parts to switch off, so leave out --without")
             if part not in self.parts:
                 raise unknown(f"part of {self.family}", part, self.parts)
         return self.model_copy(update={"without": tuple(sorted(set(parts)))}) if parts else self

@@ -1,30 +1,131 @@
-"""The page that `run` leaves."""
+"""The report that `run` leaves: its JSON and its page. Both are made to be shared, so they name no local folder."""
 
+import csv
+import io
+import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, TypedDict
 
 import numpy as np
 
+from edgekit.core.files import as_cell
 from edgekit.core.images import encode_image
-from edgekit.core.metrics import AT_50, Accuracy
-from edgekit.inspection.escapes import Evidence
+from edgekit.core.metrics import AT_50, Accuracy, AccuracyFigures
+from edgekit.inspection.escapes import Escapes, Evidence
+from edgekit.inspection.thresholds import ThresholdFit
 from edgekit.report import plots
 from edgekit.report.mistakes import Mistake
 from edgekit.report.page import data_uri, render
 from edgekit.report.pictures import FOUND, LABELLED, close_up
 
 MISTAKES_SHOWN = 10
+# The folders of an absolute path, POSIX or Windows, at the start of a word.
+ABSOLUTE_FOLDERS = re.compile(r"""(?<![^\s('"])(?:[A-Za-z]:)?[/\\](?:[^/\\\s]+[/\\])+""")
+
+
+class StageRow(TypedDict):
+    name: str
+    validation: AccuracyFigures
+    runtime: str
+    precision: str
+    params: int
+    gflops: float
+    bytes: int
+    p50_ms: float
+    p99_ms: float
+    fps: float
+    outcome: str
+
+
+class DataSummary(TypedDict):
+    name: str
+    format: str
+    images: dict[str, int]  # By split.
+    warnings: list[str]
+
+
+class RunSummary(TypedDict):
+    """The part of the report that is known before the chosen model is tested."""
+
+    teacher: str
+    student: str
+    target: str
+    speedup: float
+    tolerance: float
+    max_escape: float
+    golden: bool
+    size: list[int]  # The width and height at which the stages were timed.
+    device: dict[str, Any]
+    stages: list[StageRow]
+    quantized_from: str
+    skipped: dict[str, str]  # Why each of these stages gave no model.
+    minutes: float
+    data: DataSummary
+
+
+class ShippedEscapes(ThresholdFit):
+    """The thresholds as fitted on validation."""
+
+    observed: Escapes  # On the split that the model was then tested on.
+
+
+class Shipped(TypedDict):
+    stage: str
+    reason: str
+    escapes: ShippedEscapes
+    split: str
+    accuracy: AccuracyFigures
+    boxes: int
+    misses: int
+    false_alarms: int
+
+
+class RunReport(RunSummary):
+    """The contents of report.json."""
+
+    shipped: Shipped
+    not_learned: str | None  # Why the shipped model will give no PASS.
+
+
+def without_folders(message: str, folders: Sequence[Path]) -> str:
+    """Make the paths in a message relative to these folders. Any other absolute path is cut to its last part."""
+    spellings = {spelling for folder in folders for spelling in (folder, folder.absolute(), folder.resolve())}
+    for folder in sorted((each for each in spellings if each.name), key=lambda each: -len(str(each))):
+        start = rf"""(?<![^\s('"]){re.escape(str(folder))}"""
+        message = re.sub(rf"{start}[/\\]", "", message)
+        message = re.sub(rf"{start}(?![\w-])", folder.name.replace("\\", r"\\"), message)
+    return ABSOLUTE_FOLDERS.sub("", message)
+
+
+def mistakes_table(misses: Sequence[Mistake], alarms: Sequence[Mistake]) -> str:
+    """Return a CSV table that names the image of each mistake, which the page leaves out."""
+    table = io.StringIO()
+    writer = csv.writer(table)
+    writer.writerow(["kind", "number", "class", "score", "image", "x1", "y1", "x2", "y2"])
+    for kind, mistakes in (("miss", misses), ("false alarm", alarms)):
+        for number, each in enumerate(mistakes, start=1):
+            row = [
+                kind,
+                number,
+                each.name,
+                round(each.score, 3),
+                each.sample.image.name,
+                *map(round, each.box.tolist()),
+            ]
+            writer.writerow(map(as_cell, row))
+    return table.getvalue()
 
 
 def run_page(
-    report: dict[str, Any],
+    report: RunReport,
     accuracy: Accuracy,
     misses: Sequence[Mistake],
     alarms: Sequence[Mistake],
     examples: bytes,
     evidence: Mapping[str, Evidence],
 ) -> str:
-    """Return the HTML for `report`, the contents of report.json, and the shipped model's final scoring."""
+    """Return the HTML for a report and for the shipped model's final scoring."""
     recall = np.linspace(0, 1, 101).tolist()
     curves = {name: (recall, table[AT_50].tolist()) for name, table in accuracy.precision.items()}
     trade = {stage["name"]: ([stage["p50_ms"]], [stage["validation"]["ap"]]) for stage in report["stages"]}
@@ -35,8 +136,8 @@ def run_page(
         trade=plots.lines(trade, "latency, ms", "AP on validation", marker="o", log_x=True),
         escapes=_escapes_plot(evidence, report["shipped"]["escapes"]["thresholds"]),
         galleries=[
-            ("Worst misses", "taken for", _gallery(misses)),
-            ("Worst false alarms", "labelled", _gallery(alarms)),
+            ("Worst misses", "and was taken for", _gallery(misses)),
+            ("Worst false alarms", "and is labelled", _gallery(alarms)),
         ],
         examples=data_uri(examples),
         colours={"labelled": LABELLED, "found": FOUND},

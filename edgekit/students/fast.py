@@ -24,12 +24,12 @@ class FastGhost(Spec):
     stem: PositiveInt
     stages: dict[int, tuple[PositiveInt, int]]  # Width and number of Ghost blocks, by stride.
     neck: PositiveInt
-    context: PositiveInt | None = None  # Upsampling is slow, so the top stage may hand down fewer channels.
+    context: PositiveInt | None = None  # Upsampling is slow, so the top stage may pass down fewer channels.
     head: PositiveInt | None = None
     attention: bool = False
 
     def fitted(self, levels: tuple[int, ...]) -> "FastGhost":
-        """Keep one stage of context above the top head, and pay for attention only when boxes are large."""
+        """Keep one stage of context above the top head, and add attention only when boxes are large."""
         stages = {stride: stage for stride, stage in self.stages.items() if stride <= top_stride(levels)}
         return self.model_copy(update={"levels": levels, "stages": stages, "attention": max(levels) >= 32})
 

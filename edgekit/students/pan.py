@@ -1,4 +1,4 @@
-"""GhostPAN: meaning flows down the pyramid, then position flows back up."""
+"""GhostPAN: a path aggregation network, which fuses the levels top-down and then bottom-up with Ghost blocks."""
 
 from collections.abc import Callable, Sequence
 
@@ -25,7 +25,7 @@ class GhostPAN(nn.Module):
 
     widths: the channels of each backbone output, by stride.
     fuse: makes the Ghost block that takes a concatenation of so many channels to `width`.
-    context: the channels that a top stage with no head hands down; by default `width`.
+    context: the channels that a top stage with no head passes down; by default `width`.
     """
 
     def __init__(
@@ -39,9 +39,11 @@ class GhostPAN(nn.Module):
         super().__init__()
         *lower, self.top = (stride for stride in widths if stride >= min(levels))
         self.levels = tuple(levels)
-        handed = {self.top: context} if context and self.top not in levels else {}
-        self.lateral = Conv(widths[self.top], handed.get(self.top, width))
-        self.down = by_stride({s: Merge(Upsample(), fuse(widths[s] + handed.get(2 * s, width))) for s in lower[::-1]})
+        top_width = {self.top: context} if context and self.top not in levels else {}
+        self.lateral = Conv(widths[self.top], top_width.get(self.top, width))
+        self.down = by_stride(
+            {s: Merge(Upsample(), fuse(widths[s] + top_width.get(2 * s, width))) for s in lower[::-1]}
+        )
         self.up = by_stride({s: Merge(Conv(width, width, 3, 2), fuse(2 * width)) for s in self.levels[1:]})
 
     def forward(self, maps: Maps) -> Maps:

@@ -44,7 +44,7 @@ class PaperGhost(Spec):
         neck = GhostPAN(
             backbone.widths, self.levels, self.neck, lambda inputs: bottleneck(inputs, self.neck, self.neck, 5)
         )
-        head = DenseHead(dict.fromkeys(self.levels, self.neck), classes, width=self.head, apart=2, centreness=True)
+        head = DenseHead(dict.fromkeys(self.levels, self.neck), classes, width=self.head, decoupled=2, centreness=True)
         return DenseDetector(backbone, neck, head, multiple=max(self.levels))
 
     def _backbone(self, planes: int) -> Stages:

@@ -18,6 +18,7 @@ BLOCKS_BY_STRIDE = {8: slice(0, 3), 16: slice(3, 5), 32: slice(5, 6)}
 
 class EffNetV2FPN(Spec):
     family: ClassVar[str] = "effnetv2-fpn"
+    has_pretrained_backbone: ClassVar[bool] = True
     learning_rate: ClassVar[float] = 4e-3
 
     backbone: Literal["tf_efficientnetv2_b0.in1k", "tf_efficientnetv2_s.in21k_ft_in1k"]
@@ -29,7 +30,7 @@ class EffNetV2FPN(Spec):
         backbone = self._backbone(planes, pretrained)
         neck = FPN(backbone.widths, self.levels, self.width)
         head = DenseHead(
-            dict.fromkeys(self.levels, self.width), classes, apart=self.head_depth, centreness=self.centreness
+            dict.fromkeys(self.levels, self.width), classes, decoupled=self.head_depth, centreness=self.centreness
         )
         return DenseDetector(backbone, neck, head, multiple=max(*self.levels, *backbone.widths))
 

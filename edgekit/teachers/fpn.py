@@ -1,4 +1,4 @@
-"""A feature pyramid."""
+"""A feature pyramid with batch norm, which computes only the outputs that have a head."""
 
 from collections.abc import Sequence
 

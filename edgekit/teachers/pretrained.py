@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from edgekit.core.errors import EdgekitError
 
-BACKBONES = "EDGEKIT_BACKBONES"  # A folder that takes the place of the download.
+BACKBONES = "EDGEKIT_BACKBONES"  # The environment variable that names a folder of weights to use offline.
 
 
 class Standardise(nn.Module):
@@ -33,11 +33,11 @@ class Standardise(nn.Module):
 def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> Any:
     if pretrained and (folder := os.environ.get(BACKBONES)):
         if not (file := Path(folder, f"{name}.safetensors")).is_file():
-            raise EdgekitError(f"{BACKBONES} is set, but {file} is missing; it is timm/{name}'s model.safetensors")
+            raise EdgekitError(f"{BACKBONES} is set, but {file} is missing. Save timm/{name}'s model.safetensors there")
         settings["pretrained_cfg_overlay"] = {"file": str(file)}
     try:
         with warnings.catch_warnings():
-            # About timm's own use of PyTorch, when it resizes a window's position biases.
+            # timm causes a PyTorch warning when it resizes a window's position biases.
             warnings.filterwarnings("ignore", module="timm.layers.interpolate")
             return timm.create_model(name, pretrained=pretrained, in_chans=planes, **settings)
     except (OSError, RuntimeError, SafetensorError) as error:
@@ -47,5 +47,6 @@ def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> A
             raise EdgekitError(f"{file} does not hold the weights of timm/{name}") from error
         raise EdgekitError(
             f"cannot download the weights of timm/{name} from huggingface.co "
-            f"({type(error).__name__}). Connect once to cache them, set {BACKBONES}, or pass --no-pretrained"
+            f"({type(error).__name__}). Connect to the internet once, set {BACKBONES} to a folder that holds them, "
+            "or pass --no-pretrained"
         ) from error

@@ -1,1 +1,1 @@
-"""The one training loop, and the crops that feed it."""
+"""The one training loop, its optimiser and its resume state. `data` makes its batches."""

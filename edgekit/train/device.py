@@ -1,25 +1,33 @@
-"""Where training runs, and in which precision."""
+"""Where training runs, on how many threads, and in which precision."""
 
+import os
 import time
 from functools import cache
 
+import cv2
 import torch
 
 from edgekit.nn.blocks import Conv
 
-WORTHWHILE = 1.2  # Near a tie, noise would make the choice differ from run to run.
+MIN_SPEEDUP = 1.2  # Near a tie, noise would make the choice differ from run to run.
 
 
 def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+def limit_threads() -> None:
+    """Keep PyTorch to the cores that this process may use. It ignores a container's CPU quota, and OpenCV does not."""
+    if "OMP_NUM_THREADS" not in os.environ and cv2.getNumberOfCPUs() < torch.get_num_threads():
+        torch.set_num_threads(cv2.getNumberOfCPUs())
+
+
 @cache
-def bfloat16_pays(device: torch.device) -> bool:
+def bfloat16_is_faster(device: torch.device) -> bool:
     """Some CPUs double their speed in bfloat16 and others emulate it, so time it."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return _step_seconds(bfloat16=False) > WORTHWHILE * _step_seconds(bfloat16=True)
+    return _step_seconds(bfloat16=False) > MIN_SPEEDUP * _step_seconds(bfloat16=True)
 
 
 def _step_seconds(bfloat16: bool) -> float:

@@ -4,20 +4,20 @@ from torch import nn
 
 from edgekit.nn.detector import Detector
 from edgekit.nn.losses import Losses
-from edgekit.train.views import Batch
+from edgekit.train.data.views import Batch
 
 
 class Objective(nn.Module):
     """A batch in, named losses out. This one is the detector's own loss; distillation adds to it."""
 
-    has_false_alarms = True  # Whether a detection with no label can be taken for one.
+    mines_hard_negatives = True  # False where a detection without a label may still be right.
 
     def __init__(self, model: Detector) -> None:
         super().__init__()
         self.model = model
 
     def prepare(self, batch: Batch) -> Batch:
-        """Add whatever needs working out only once for a batch, however often it is then used."""
+        """Add what is computed once for a batch that is used several times, such as a teacher's outputs."""
         return batch
 
     def forward(self, batch: Batch) -> Losses:

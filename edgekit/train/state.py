@@ -15,7 +15,9 @@ from edgekit.core.files import write_atomically
 from edgekit.train.schedule import Budget
 
 
-class Progress(BaseModel):
+class FitProgress(BaseModel):
+    """How far `fit` has come, and the choices that a resumed run must keep."""
+
     budget: Budget
     device: str
     bfloat16: bool
@@ -33,21 +35,21 @@ def serialise(tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = N
     return safetensors.torch.save(packed, metadata)
 
 
-def saved_progress(path: Path) -> Progress | None:
+def saved_progress(path: Path) -> FitProgress | None:
     if not path.exists():
         return None
-    with reading(f"{path} is damaged; delete it to start this stage again", SafetensorError):
-        return Progress.model_validate_json(safe_open(path, "pt").metadata()["progress"])
+    with reading(f"{path} is damaged. Delete it to start this stage again", SafetensorError):
+        return FitProgress.model_validate_json(safe_open(path, "pt").metadata()["progress"])
 
 
 @dataclass
 class State:
     modules: nn.Module
     optimisers: list[torch.optim.Optimizer]
-    progress: Progress
+    progress: FitProgress
 
     def save(self, path: Path) -> None:
-        """Weights that are not finite never replace good ones."""
+        """Write the state, unless a weight is not finite: the last good state is then kept."""
         if not all(parameter.isfinite().all() for parameter in self.modules.parameters()):
             return
         tensors = {f"weights/{name}": tensor for name, tensor in self.modules.state_dict().items()}

@@ -4,7 +4,7 @@ import torch
 from edgekit.anomaly import ANOMALY_MODELS
 from edgekit.anomaly.tinynomaly import STEP, WINDOW
 from edgekit.nn.assign import Targets
-from edgekit.train.views import Batch
+from edgekit.train.data.views import Batch
 from tests.helpers import random_batch
 
 SPEC = ANOMALY_MODELS["tinynomaly"]
@@ -27,15 +27,15 @@ def test_a_cell_scores_the_window_around_it():
     distances = model(pixels).exp()
     assert distances.shape == (2, 1, 4, 4) and distances.std() > 0.01 * distances.mean()
     assert distances[1, 0, 1, 2].item() == pytest.approx(
-        model.redraw(model.backbone(window)).distances.item(), rel=1e-4
+        model.reconstruct(model.backbone(window)).distances.item(), rel=1e-4
     )
 
 
 def test_each_side_of_the_contest_trains_only_itself():
-    contest = SPEC.model_copy(update={"pixel_loss": 1}).build(1, 1).objective()
+    objective = SPEC.model_copy(update={"pixel_loss": 1}).build(1, 1).objective()
     reached = {}
-    for name, loss in contest(batch()).items():
-        names, parameters = zip(*contest.named_parameters(), strict=True)
+    for name, loss in objective(batch()).items():
+        names, parameters = zip(*objective.named_parameters(), strict=True)
         gradients = torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
         reached[name] = {
             n.removeprefix("model.").split(".")[0] for n, g in zip(names, gradients, strict=True) if g is not None
@@ -59,4 +59,8 @@ def test_a_batch_of_one_kind_of_patch_has_finite_losses(blemished):
 
 
 def test_the_papers_form_has_only_its_losses():
-    assert set(SPEC.lacking(["blemishes"]).build(1, 1).objective()(batch())) == {"latent", "matching", "discriminator"}
+    assert set(SPEC.without_parts(["blemishes"]).build(1, 1).objective()(batch())) == {
+        "latent",
+        "matching",
+        "discriminator",
+    }

@@ -1,10 +1,16 @@
+import inspect
 import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import typer
 
+from edgekit import workflows
+from edgekit.cli import app
 from tests.helpers import write
 
 
@@ -109,6 +115,23 @@ def test_a_folder_with_other_files_is_kept_even_when_overwritten(cli, boards, tm
     command = ["train", boards, "--model", "ghost-pico", "--steps", 1, "--out", tmp_path]
     assert [cli(*command)[0], cli(*command, "--overwrite")[0], cli(*command, "--seed", 1)[0]] == [2, 0, 2]
     assert notes.read_text() == "mine"
+
+
+def test_the_version_is_the_packages(cli):
+    declared = re.search(r'(?m)^version = "(.*)"', (Path(__file__).parents[2] / "pyproject.toml").read_text())[1]
+    assert cli("--version")[:2] == (0, f"edgekit {declared}\n")
+
+
+@pytest.mark.parametrize("name", ["demo", "run", "train", "fewshot", "distill", "prune", "quantize", "anomaly"])
+def test_a_training_command_hands_over_every_keyword_with_its_functions_default(name, monkeypatch):
+    keywords, given = inspect.signature(getattr(workflows, name)).parameters, {}
+    command = typer.main.get_command(app).commands[name]
+    words = [w for each in command.params if each.required for w in (each.opts[0], "2") if w[0] in "-2"]
+    monkeypatch.setattr(workflows, name, lambda *_, **options: given.update(options), raising=False)
+    monkeypatch.setattr("edgekit.cli.training.show", lambda *_: None)
+    command.main(words, standalone_mode=False)
+    assert given.keys() | {"progress"} == {key for key, each in keywords.items() if each.kind is each.KEYWORD_ONLY}
+    assert {key for key in given if keywords[key].default not in (given[key], inspect.Parameter.empty)} <= {"out"}
 
 
 def test_a_missing_extra_is_named(boards, tmp_path):

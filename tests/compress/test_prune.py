@@ -12,8 +12,8 @@ from edgekit.export.size import count_gflops
 from edgekit.export.to_onnx import to_onnx, with_kernels
 from edgekit.nn.detector import Decoded, count_parameters
 from edgekit.nn.flops import count_flops
-from edgekit.stages import pruning
-from edgekit.stages.pruning import Goal, depth_for
+from edgekit.pipeline import speedup
+from edgekit.pipeline.speedup import Goal, depth_for
 from tests.helpers import random_batch, untrained
 
 
@@ -73,20 +73,20 @@ def clock_gaining(share):
 def test_the_clock_decides_on_a_cpu_and_flops_elsewhere(monkeypatch):
     checkpoint = untrained("ghost-nano")
     pruner = pruner_for(checkpoint)
-    monkeypatch.setattr(pruning, "_clock", clock_gaining(0.5))
+    monkeypatch.setattr(speedup, "_timer", clock_gaining(0.5))
     for target, fewer_flops in (("cpu", 1.8), ("jetson", 1.4)):
         depth = depth_for(Goal(speedup=1.4, target=target), checkpoint, pruner)
         assert depth.speedup == pytest.approx(1.4, rel=0.1)
         assert pruner.whole.flops / pruner.plan(depth.factor).flops == pytest.approx(fewer_flops, rel=0.1)
-    with pytest.raises(GateError, match="at most in onnxruntime"):
+    with pytest.raises(GateError, match="times as fast in onnxruntime, not 50"):
         depth_for(Goal(speedup=50), checkpoint, pruner)
 
 
 def test_a_resumed_job_keeps_the_widths_that_it_timed(boards, student, tmp_path, monkeypatch):
-    monkeypatch.setattr(pruning, "_clock", clock_gaining(1))
+    monkeypatch.setattr(speedup, "_timer", clock_gaining(1))
     first = workflows.prune(student, boards, speedup=1.1, out=tmp_path, steps=1)
     (tmp_path / "manifest.json").unlink()
-    monkeypatch.setattr(pruning, "_clock", clock_gaining(0.2))
+    monkeypatch.setattr(speedup, "_timer", clock_gaining(0.2))
     assert workflows.prune(student, boards, speedup=1.1, out=tmp_path, steps=1)["params"] == first["params"]
 
 

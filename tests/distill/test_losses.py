@@ -23,6 +23,12 @@ def test_feature_difference():
     assert got.item() == pytest.approx((1 - 1 / sqrt(2)) ** 2)
 
 
+def test_mimic_counts_a_cell_most_where_the_teacher_sees_an_object():
+    # Squared errors of 1 and 4. The finer level's best score over the second cell is 1/2, so that counts 11 times.
+    scores = {8: maps([0, 0, 0.25, 0], [0, 0, 0, 0.5]), 16: maps([0, 0.1], [0, 0])}
+    assert losses.mimic(maps([1, 5]), maps([0, 3]), scores).item() == pytest.approx((1 + 4 * 11) / 2)
+
+
 @pytest.mark.parametrize("tau", [1, 2])
 def test_channel_kl_goes_from_teacher_to_student_and_skips_absent_classes(tau):
     # The teacher puts (3/4, 1/4) on the two positions and the student (1/2, 1/2).

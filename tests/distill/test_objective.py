@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from edgekit import EdgekitError
+from edgekit.checkpoint import CheckpointTeacher
 from edgekit.distill.balance import Balance
 from edgekit.distill.objective import Distillation
 from edgekit.distill.pairing import on_levels
@@ -9,14 +10,16 @@ from edgekit.distill.recipe import SHIPPED, find_recipe
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
 from edgekit.teachers import TEACHERS
-from edgekit.train.views import View
+from edgekit.train.data.views import View
 from tests.helpers import random_batch, untrained
 
 EVERY_LOSS = ["fcd", "fdd", "cd", "mimic", "score", "box"]
 
 
 def distillation(student, teacher, losses):
-    return Distillation(student.model, teacher.model, find_recipe("", "", losses=losses), student.blank_input(128))
+    return Distillation(
+        student.model, CheckpointTeacher(teacher), find_recipe("", "", losses=losses), student.blank_input(128)
+    )
 
 
 @pytest.mark.parametrize("loss", EVERY_LOSS)
@@ -24,11 +27,12 @@ def test_each_loss_can_be_chosen_alone_and_trains_only_the_student(loss):
     student, teacher = untrained("ghost-pico"), untrained("effnetv2-fpn-s")
     teacher.model.head.levels["8"].classify.bias.data.fill_(0)
     objective = distillation(student, teacher, [loss]).train()
-    terms = objective(objective.prepare(random_batch()))
+    terms = objective(batch := objective.prepare(random_batch()))
     assert set(terms) == {"class", "box", f"kd-{loss}"}
     terms[f"kd-{loss}"].backward()
     assert student.model.backbone.stem[1].conv.weight.grad.any()
-    assert all(p.grad is None for p in teacher.model.parameters()) and not teacher.model.training
+    assert all(name.startswith(("model.", "adapters.", "mimics.")) for name, _ in objective.named_parameters())
+    assert not any(level.requires_grad for maps in batch.knowledge for level in maps.values())
 
 
 @pytest.mark.parametrize(
@@ -57,7 +61,7 @@ def test_each_view_has_its_own_adapter_to_the_teachers_features():
     batch, taught = objective.prepare(random_batch()), []
     for view in (View(), View(flip_x=True)):
         objective.zero_grad()
-        objective(batch.seen(view))["kd-mimic"].backward()
+        objective(batch.transformed(view))["kd-mimic"].backward()
         taught.append({name for name, adapter in objective.mimics.items() if adapter.weight.grad is not None})
     assert all(taught) and taught[0].isdisjoint(taught[1])
 

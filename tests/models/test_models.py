@@ -42,7 +42,7 @@ def test_paper_sizes(name, millions):
 
 def test_the_sizes_of_yolov7_and_of_the_swin_detector():
     with torch.device("meta"):
-        yolov7 = MODELS["sshp-yolo"].lacking(["elan-c", "asppcspc", "siou"]).build(3, 80)
+        yolov7 = MODELS["sshp-yolo"].without_parts(["elan-c", "asppcspc", "siou"]).build(3, 80)
         swin = MODELS["swin-cascade"].fitted((32,)).with_masks().build(3, 18)
     assert count_parameters(yolov7) / 1e6 == pytest.approx(37, rel=0.03)
     assert count_parameters(swin) / 1e6 == pytest.approx(91, rel=0.1)

@@ -12,7 +12,7 @@ SPEC = MODELS["sshp-yolo-s"].fitted((8,))
 
 def traits(*without):
     torch.manual_seed(0)
-    model = SPEC.lacking(without).build(1, 2)
+    model = SPEC.without_parts(without).build(1, 2)
     dilations = {layer.dilation[0] for layer in model.modules() if isinstance(layer, torch.nn.Conv2d)}
     return sum(isinstance(layer, CBAM) for layer in model.modules()), dilations, Objective(model)(random_batch())
 
@@ -29,9 +29,9 @@ def test_each_part_switches_off_alone():
 
 def test_a_part_that_a_model_lacks_is_refused():
     with pytest.raises(EdgekitError, match="Did you mean 'siou'"):
-        SPEC.lacking(["iou"])
+        SPEC.without_parts(["iou"])
     with pytest.raises(EdgekitError, match="no parts"):
-        MODELS["ghost-pico"].lacking(["siou"])
+        MODELS["ghost-pico"].without_parts(["siou"])
 
 
 @pytest.mark.parametrize("block", [CBAM(16, span=8), atrous_pyramid(16, span=8)])

@@ -21,8 +21,8 @@ def test_a_stricter_stage_takes_fewer_regions(threshold, positives):
 
 
 def test_every_box_gets_an_anchor_and_doubtful_anchors_are_left_out():
-    matched = match(REGIONS, TARGETS, 0.7, 0.3, rescue=True)
-    assert TARGETS.labels[matched.owners].tolist() == [0, 1]
+    matched = match(REGIONS, TARGETS, 0.7, 0.3, allow_low_quality=True)
+    assert TARGETS.labels[matched.matches].tolist() == [0, 1]
     assert matched.counted[0].tolist() == [True, False, True, False, True]
 
 

@@ -17,27 +17,31 @@ import torch
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.core.folders import output_folder
+from edgekit.pipeline.distill import Distill
+from edgekit.pipeline.prune import Prune
+from edgekit.pipeline.quantize import Quantize
 from edgekit.report import records
-from edgekit.stages.stage import Stage
-from edgekit.train import crops, fit
+from edgekit.train import fit
+from edgekit.train.data import sampler
 from edgekit.train.objective import Objective
-from edgekit.workflows import chain
+from edgekit.workflows._run import STAGES
 
 EAGER = """
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
-from edgekit.train import crops, fit
+from edgekit.train import fit
+from edgekit.train.data import sampler
 from edgekit.cli import main
-crops.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS, fit.bfloat16_pays = 4 * 128**2, 0, lambda _: False
+sampler.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS, fit.bfloat16_is_faster = 4 * 128**2, 0, lambda _: False
 main()
 """
 
 
 @pytest.fixture
 def train(boards, monkeypatch):
-    monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * 128**2)
+    monkeypatch.setattr(sampler, "BATCH_PIXELS", 4 * 128**2)
     monkeypatch.setattr(fit, "SAVE_EVERY_SECONDS", 0)
-    monkeypatch.setattr(fit, "bfloat16_pays", lambda _: False)
+    monkeypatch.setattr(fit, "bfloat16_is_faster", lambda _: False)
 
     def run(out, steps):
         workflows.train(boards, model="ghost-pico", out=out, steps=steps)
@@ -107,11 +111,11 @@ def test_a_full_disk_at_each_write_of_training_loses_nothing(train, tmp_path, mo
 def test_a_full_disk_at_each_write_of_the_report_loses_nothing(finished_run, boards, student, tmp_path, monkeypatch):
     folder = shutil.copytree(finished_run, tmp_path / "run")
     (folder / "report.json").unlink()
-    monkeypatch.setattr("edgekit.workflows.shipping.TIMING_SECONDS", 0.001)
+    monkeypatch.setattr("edgekit.pipeline.select.TIMING_SECONDS", 0.001)
     failed = fill_the_disk_once_for_each_file(monkeypatch)
     failed += [str(folder / "teacher" / name) for name in ("manifest.json", "weights.safetensors")]
     report = until_done(lambda: workflows.run(boards, out=folder, teacher=student, student="ghost-pico", steps=400))
-    assert report == json.loads(json.dumps(report)) | {"size": report["size"]} and len(failed) == 6
+    assert report == json.loads((folder / "report.json").read_text()) and len(failed) == 7
     assert workflows.evaluate(folder / "model.onnx", boards)["ap"] == pytest.approx(report["shipped"]["accuracy"]["ap"])
 
 
@@ -153,7 +157,8 @@ def test_a_loss_that_turns_non_finite_leaves_the_last_good_checkpoint(train, tmp
     monkeypatch.setattr(Objective, "forward", lambda *given: {"box": forward(*given)["box"] * next(factors)})
     with pytest.raises(GateError, match=r"box loss is not finite at step 2\. The model of step 2 is in .*last-good"):
         train(tmp_path, 9)
-    assert all(each.isfinite().all() for each in Checkpoint.load(tmp_path / "last-good").model.parameters())
+    last_good = Checkpoint.load(tmp_path / "last-good")
+    assert all(each.isfinite().all() for each in last_good.model.parameters()) and last_good.manifest.not_learned
     assert not (tmp_path / "manifest.json").exists()
 
 
@@ -171,15 +176,15 @@ def test_stale_stages_are_redone(finished_run, boards, student, tmp_path, monkey
         shutil.rmtree(folder / removed)
         (folder / "report.json").unlink()
 
-    def stop(stage, *_):
-        raise KeyboardInterrupt(stage.folder.name)
+    def stop(stage, data, stage_folder):
+        raise KeyboardInterrupt(stage_folder.name)
 
-    for name in ("distill", "prune", "quantize"):
-        monkeypatch.setattr(Stage, name, stop)
+    for stage in (Distill, Prune, Quantize):
+        monkeypatch.setattr(stage, "prepare", stop)
     with pytest.raises(KeyboardInterrupt, match=first):
         workflows.run(boards, out=folder, teacher=student, student="ghost-pico", steps=400, **changes)
     left = {path.parent.name for name in ("manifest.json", "model.onnx") for path in folder.rglob(name)}
-    assert left == set(chain.STAGES[: chain.STAGES.index(first)])
+    assert left == set(STAGES[: STAGES.index(first)])
 
 
 def test_an_interrupted_inspection_goes_on(float_onnx, boards, tmp_path, monkeypatch):

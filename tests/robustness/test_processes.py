@@ -14,29 +14,34 @@ import torch
 import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import MODELS, Checkpoint
-from edgekit.train import crops, fit
+from edgekit.train import fit
+from edgekit.train.data import sampler
 from tests.helpers import ONNX_RUNTIMES, write
 
 # Both processes get the batches of one that is alone, so that their mean gradient must be its gradient.
 WORKER = """
-import atexit, pathlib, sys
+import atexit, datetime, pathlib, sys, time, torch
 from types import SimpleNamespace
 atexit.register(lambda: print("left:", *map(pathlib.Path.read_text, pathlib.Path("/proc/self/task").glob("*/comm"))))
 from edgekit import workflows
-from edgekit.train import crops, feed, fit
-from edgekit.train.team import team
+from edgekit.train import fit
+from edgekit.train.data import loader, sampler
+from edgekit.train.distributed import process_group
 data, teacher, out = sys.argv[1:]
-crops.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS, fit.bfloat16_pays = 4 * 128**2, 0, lambda _: False
+sampler.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS, fit.bfloat16_is_faster = 4 * 128**2, 0, lambda _: False
 kept, train = [], fit.fit
 def spying(objective, *arguments, **options):
     kept.append(objective)
     return train(objective, *arguments, **options)
-import edgekit.stages.stage
-edgekit.stages.stage.fit = spying
+import edgekit.pipeline.orchestrator
+edgekit.pipeline.orchestrator.fit = spying
 workflows.train(data, model="ghost-pico", steps=4, out=f"{out}/own")
 print("weights", sum(each.double().abs().sum().item() for each in kept[0].parameters()), flush=True)
-feed.team = lambda: SimpleNamespace(rank=0, size=1)
+loader.process_group = lambda: SimpleNamespace(rank=0, world_size=1)
 workflows.distill(data, teacher=teacher, student="ghost-pico", steps=4, out=f"{out}/same")
+# Work on rank zero may take longer than the timeout of the group that carries the gradients.
+torch.distributed.distributed_c10d._set_pg_timeout(datetime.timedelta(seconds=0.5))
+assert process_group().on_rank_zero(lambda: time.sleep(2) or "labels") == "labels"
 """
 
 
@@ -50,20 +55,20 @@ def test_two_processes_agree_with_each_other_and_with_one(boards, student, tmp_p
     assert first == second
     assert printed.count("left:") == 2 and "gloo" not in printed.partition("left:")[2]
 
-    monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * 128**2)
-    monkeypatch.setattr(fit, "bfloat16_pays", lambda _: False)
+    monkeypatch.setattr(sampler, "BATCH_PIXELS", 4 * 128**2)
+    monkeypatch.setattr(fit, "bfloat16_is_faster", lambda _: False)
     workflows.train(boards, model="ghost-pico", steps=4, out=tmp_path / "own-alone")
     workflows.distill(boards, teacher=student, student="ghost-pico", steps=4, out=tmp_path / "same-alone")
     own, own_alone, same, same_alone = (
         Checkpoint.load(tmp_path / name).manifest for name in ("own", "own-alone", "same", "same-alone")
     )
     assert same.weights_sha256 == same_alone.weights_sha256 and own.weights_sha256 != own_alone.weights_sha256
-    assert own.lineage[0].details["processes"] == 2
+    assert own.lineage[0].details.processes == 2
 
 
 def test_run_refuses_torchrun(boards, tmp_path, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
-    with pytest.raises(EdgekitError, match="torchrun is for train and distill"):
+    with pytest.raises(EdgekitError, match="Only train and distill can be started with torchrun"):
         workflows.run(boards, out=tmp_path)
 
 

@@ -1,12 +1,17 @@
 import json
+import os
 
+import cv2
 import pytest
 import torch
 
 from edgekit import GateError, workflows
-from edgekit.train import device, feed, fit
-from edgekit.train.muon import orthogonalise
+from edgekit.pipeline.options import Options
+from edgekit.pipeline.orchestrator import Pipeline
+from edgekit.train import device, fit
+from edgekit.train.data import loader
 from edgekit.train.objective import Objective
+from edgekit.train.optimiser import orthogonalise
 from edgekit.train.schedule import Budget, Schedule
 
 
@@ -16,10 +21,10 @@ def test_a_student_learns(student, boards):
 
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_a_resumed_run_gives_the_same_weights(tmp_path, boards, student, monkeypatch, bfloat16):
-    monkeypatch.setattr(feed, "POOL", 1)
+    monkeypatch.setattr(loader, "POOL_SIZE", 1)
     monkeypatch.setattr(fit, "SAVE_EVERY_SECONDS", 0)
-    monkeypatch.setattr(fit, "bfloat16_pays", lambda _: bfloat16)
-    monkeypatch.setattr("edgekit.train.survey.MIN_SCORE", 0.005)
+    monkeypatch.setattr(fit, "bfloat16_is_faster", lambda _: bfloat16)
+    monkeypatch.setattr("edgekit.train.data.hard_negatives.MIN_SCORE", 0.005)
     recipe = tmp_path / "recipe.yaml"
     recipe.write_text("{losses: [mimic, score], weights: {mimic: 1, score: 1}, balance: true, reuse: 2}")
 
@@ -28,18 +33,18 @@ def test_a_resumed_run_gives_the_same_weights(tmp_path, boards, student, monkeyp
         return json.loads((tmp_path / name / "manifest.json").read_text())
 
     unbroken = distill("unbroken")
-    whole_feed, steps = feed.Feed.forward, []
+    forward, steps = loader.BatchLoader.forward, []
 
     def interrupted_once(self, step, used):
         steps.append(step)
         if steps == [0, 1, 2, 3]:
             raise KeyboardInterrupt
-        return whole_feed(self, step, used)
+        return forward(self, step, used)
 
-    monkeypatch.setattr(feed.Feed, "forward", interrupted_once)
+    monkeypatch.setattr(loader.BatchLoader, "forward", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         distill("broken")
-    monkeypatch.setattr(fit, "bfloat16_pays", lambda _: not bfloat16)  # The first choice must hold.
+    monkeypatch.setattr(fit, "bfloat16_is_faster", lambda _: not bfloat16)  # The first choice must hold.
     assert distill("broken")["weights_sha256"] == unbroken["weights_sha256"]
     assert steps == [0, 1, 2, 3, 3, 4, 5]
 
@@ -54,7 +59,17 @@ def test_a_loss_that_is_not_finite_stops_training(tmp_path, boards, monkeypatch)
 @pytest.mark.parametrize(("seconds", "chosen"), [(0.5, True), (0.95, False), (9, False)])
 def test_bfloat16_is_chosen_only_where_it_is_clearly_faster(monkeypatch, seconds, chosen):
     monkeypatch.setattr(device, "_step_seconds", lambda bfloat16: seconds if bfloat16 else 1)
-    assert device.bfloat16_pays.__wrapped__(torch.device("cpu")) is chosen
+    assert device.bfloat16_is_faster.__wrapped__(torch.device("cpu")) is chosen
+
+
+@pytest.mark.parametrize(("quota", "variable", "threads"), [(2, None, [2]), (64, None, []), (2, "8", [])])
+def test_threads_follow_a_containers_quota_unless_they_are_set(monkeypatch, quota, variable, threads):
+    monkeypatch.setattr(os, "environ", {"OMP_NUM_THREADS": variable} if variable else {})
+    monkeypatch.setattr(cv2, "getNumberOfCPUs", lambda: quota)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 32)
+    monkeypatch.setattr(torch, "set_num_threads", (chosen := []).append)
+    Pipeline("train", "no-such-folder", Options())
+    assert chosen == threads
 
 
 def test_a_budget_ends_with_whichever_runs_out_first():

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -6,10 +7,13 @@ from PIL import Image
 
 import edgekit
 from edgekit import EdgekitError, workflows
+from edgekit.data import open_dataset
 from edgekit.inspection.regions import within
-from edgekit.stages.good_boards import GoodBoards
+from edgekit.pipeline.good_boards import open_good_boards
+from edgekit.pipeline.options import Options
+from edgekit.pipeline.results import AnomalyResult
 from edgekit.synth.generate import generate_board
-from edgekit.train import crops
+from edgekit.train.data import sampler
 from tests.helpers import by_camera, good_board, save_image
 
 SPOT = np.array([[70, 50]])
@@ -33,7 +37,7 @@ def good(once):
 
 @pytest.fixture
 def spotter(once, good, monkeypatch):
-    monkeypatch.setattr(crops, "BATCH_PIXELS", 8 * 128**2)
+    monkeypatch.setattr(sampler, "BATCH_PIXELS", 8 * 128**2)
     return once("spotter", lambda out: workflows.anomaly(good, out=out, steps=120)) / "model.onnx"
 
 
@@ -72,7 +76,7 @@ def test_known_defects_still_fail_a_board_and_another_board_is_an_error(spotter,
 
 
 def test_tinynomaly_trains_exports_and_builds_as_an_engine(good, stained, tmp_path, monkeypatch):
-    monkeypatch.setattr(crops, "BATCH_PIXELS", 4 * 128**2)
+    monkeypatch.setattr(sampler, "BATCH_PIXELS", 4 * 128**2)
     done = workflows.anomaly(good, out=tmp_path / "out", method="tinynomaly", pixel_loss=1, steps=25)
     model = edgekit.load(tmp_path / "out/model.onnx")
     assert done["threshold"] > max(done["held_out"].values()) - 1e-4
@@ -85,14 +89,39 @@ def test_tinynomaly_trains_exports_and_builds_as_an_engine(good, stained, tmp_pa
 
 def test_each_board_gives_a_picture_to_the_threshold_and_stays_in_training(good):
     for compare in (True, False):
-        boards = GoodBoards(good, compare)
-        assert [sample.image.name[0] for sample in boards.held_out] == ["3", "4"] and not boards.warning
-        assert len(boards.references) == 2 * compare
+        boards = open_good_boards(good, Options(), compare)
+        assert [sample.image.name[0] for sample in boards.validation] == ["3", "4"] and not boards.warnings
+        assert len(boards.preprocessing.references) == 2 * compare
 
 
-def test_boards_that_all_differ_are_learned_without_references(boards, board, tmp_path):
-    done = workflows.anomaly(boards / "val/images", out=tmp_path, steps=1)
-    assert done["model"] == "spotter" and workflows.inspect(tmp_path / "model.onnx", board)[0]["verdict"] != "ERROR"
+def test_a_labelled_dataset_gives_only_its_good_training_images(good, boards, tmp_path):
+    with pytest.raises(EdgekitError, match="different training images without a labelled defect"):
+        open_good_boards(boards / "val", Options(), False)
+    data = shutil.copytree(boards, tmp_path / "data")
+    for split in ("train", "test"):
+        shutil.copytree(good, data / split / "images", dirs_exist_ok=True)
+    used = {sample.image for sample in open_good_boards(data, Options(), False).dataset.samples}
+    unlabelled = {sample.image for sample in open_dataset(data).splits["train"] if not len(sample.labels)}
+    assert used == unlabelled >= {data / "train/images" / file.name for file in good.iterdir()}
+
+
+def test_the_scores_are_returned_by_name_but_the_model_holds_no_names(spotter, good):
+    done = workflows.anomaly(good, out=spotter.parent, steps=120)
+    assert [name[0] for name in done["held_out"]] == ["3", "4"] and max(done["held_out"].values()) < done["threshold"]
+    assert done.keys() <= AnomalyResult.__annotations__.keys() and edgekit.load(spotter).manifest.not_learned is None
+    for file in (spotter, spotter.with_name("manifest.json")):
+        assert not any(name.encode() in file.read_bytes() for name in (*done["held_out"], good.parent.name))
+
+
+def test_a_model_that_finds_no_blemish_is_saved_but_fails_each_time(cli, boards, tmp_path):
+    for _ in range(2):
+        status, printed, error = cli("anomaly", boards / "val/images", "--out", tmp_path, "--steps", 1)
+        assert (status, printed) == (1, "") and "has not learned" in error and "more --minutes" in error
+    for manifest in (edgekit.load(model).manifest for model in (tmp_path, tmp_path / "model.onnx")):
+        assert manifest.architecture.name == "spotter" and "only 0% of the blemishes" in manifest.not_learned
+
+
+def test_boards_that_all_differ_cannot_be_compared(boards, tmp_path):
     with pytest.raises(EdgekitError, match="several pictures each"):
         workflows.anomaly(boards / "val/images", out=tmp_path, method="compare")
 

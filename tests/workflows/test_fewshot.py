@@ -10,8 +10,8 @@ from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.data import open_dataset
 from edgekit.nn.assign import IGNORE
-from edgekit.stages import labelling
-from edgekit.workflows import adding
+from edgekit.pipeline import pseudo_labels
+from edgekit.pipeline.fewshot import with_old_classes
 from tests.workflows.shapes import SHAPES, draw
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -73,8 +73,8 @@ def test_an_old_class_that_shots_are_taken_for_is_not_trusted(base, tmp_path, ca
         file.write_text(file.read_text().replace("wedge", "sliver"))
     checkpoint = Checkpoint.load(base)
     samples = open_dataset(alike).for_classes(("diamond", "wedge", "sliver"), "").samples
-    completed, mistaken = adding._with_old_classes(checkpoint, samples)
-    assert mistaken == {1} and {label for each in completed for label in each.labels} == {2, 0, IGNORE}
+    completed, confused = with_old_classes(checkpoint, samples)
+    assert confused == {1} and {label for each in completed for label in each.labels} == {2, 0, IGNORE}
     workflows.fewshot(base, alike, out=tmp_path / "out", steps=1)
     assert "look like wedge" in capsys.readouterr().err
 
@@ -106,7 +106,7 @@ def test_a_new_class_in_the_old_data_is_not_background(grown, shots, tmp_path, o
 
 
 def test_unlabelled_images_are_labelled_while_there_is_time(base, shapes, mixed, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(labelling, "TIME_SHARE", 0)
+    monkeypatch.setattr(pseudo_labels, "TIME_SHARE", 0)
     options = {"teacher": base, "student": "ghost-pico", "out": tmp_path, "steps": 1, "minutes": 5}
     workflows.distill(shapes, unlabelled=[mixed, shapes / "val"], **options)
     rows = json.loads((tmp_path / "model-labels.json").read_text())

@@ -1,6 +1,8 @@
+import csv
 import json
 import re
 import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,10 +12,15 @@ from PIL import Image
 
 import edgekit
 from edgekit import EdgekitError, GateError, workflows
-from edgekit.stages import options
-from edgekit.stages.stage import Stage
+from edgekit.pipeline import select
+from edgekit.pipeline.distill import Distill
+from edgekit.pipeline.options import Options
+from edgekit.pipeline.orchestrator import Pipeline
+from edgekit.pipeline.prune import Prune
+from edgekit.pipeline.quantize import Quantize
+from edgekit.report.run_report import RunReport, Shipped, StageRow, without_folders
 from edgekit.synth.boards import draw_copper, photograph
-from edgekit.workflows import chain, shipping
+from edgekit.workflows import _demo, _run
 
 
 @pytest.fixture
@@ -36,6 +43,46 @@ def test_a_run_leaves_the_model_it_reports_on(finished_run, boards):
     assert scored["ap50"] > 0.6
 
 
+def test_a_run_that_has_learned_says_so_everywhere(finished_run):
+    models = [*(finished_run / stage for stage in _run.STAGES), *finished_run.rglob("model.onnx")]
+    assert {edgekit.load(model).manifest.not_learned for model in models} == {None}
+    assert json.loads((finished_run / "report.json").read_text())["not_learned"] is None
+    assert "has not learned" not in (finished_run / "report.html").read_text("utf-8")
+
+
+def test_the_report_has_the_keys_of_its_type(finished_run):
+    report = json.loads((finished_run / "report.json").read_text())
+    for part, kind in ((report, RunReport), (report["shipped"], Shipped), (report["stages"][0], StageRow)):
+        assert part.keys() == kind.__required_keys__
+
+
+def test_the_report_names_no_local_folder_and_no_test_image(repeat, boards, monkeypatch):
+    folder, run = repeat
+    (folder / "report.json").unlink()
+    warning = f"{boards / 'train/images/a.jpg'} is odd"
+    monkeypatch.setattr("edgekit.pipeline.training_set.warnings_for", lambda _: [warning])
+    assert run()["data"]["warnings"] == [f"{Path('train/images/a.jpg')} is odd"]
+    for name in ("report.json", "report.html"):
+        assert not re.search(
+            rf"{re.escape(boards.parent.name)}|(test|val)-\d+\.jpg", (folder / name).read_text("utf-8")
+        )
+    with (folder / "mistakes.csv").open() as table:
+        assert {row["image"][:5] for row in csv.DictReader(table)} == {"test-"}
+
+
+@pytest.mark.parametrize(
+    ("message", "shared"),
+    [
+        ("see /my data/lot 1/train/a.png (and /my data/lot 1/b.png)", "see train/a.png (and b.png)"),
+        ("/my data/lot 1 holds no images", "lot 1 holds no images"),
+        ("../pcb/a.png, metadata/../pcb/a.png", "a.png, metadata/../pcb/a.png"),
+        ("/mnt/other/a.png and C:\\boards\\b.png are 1/2 alike", "a.png and b.png are 1/2 alike"),
+    ],
+)
+def test_folders_are_taken_out_of_messages(message, shared):
+    assert without_folders(message, [Path("/my data/lot 1"), Path("../pcb"), Path()]) == shared
+
+
 def test_the_page_needs_no_other_file(finished_run):
     sources = re.findall(r'(?:src|href)="([^"]{5})', (finished_run / "report.html").read_text("utf-8"))
     assert len(sources) > 3 and set(sources) == {"data:"}
@@ -56,12 +103,12 @@ def test_an_interrupted_run_redoes_only_what_is_missing_and_survives_a_failed_st
     shutil.rmtree(folder / "quantized")
 
     def fail(*_):
-        raise GateError("no good")
+        raise GateError(f"{folder / 'quantized/model.onnx'} is no good")
 
-    for name in ("train", "distill", "prune", "quantize"):
-        monkeypatch.setattr(Stage, name, fail)
+    for stage in (Distill, Prune, Quantize):
+        monkeypatch.setattr(stage, "prepare", fail)
     report = run()
-    assert report["skipped"] == {"quantized": "no good"}
+    assert report["skipped"] == {"quantized": f"{Path('quantized/model.onnx')} is no good"}
     assert report["shipped"]["stage"] != "quantized"
 
 
@@ -73,31 +120,42 @@ def test_a_stage_that_hurts_is_never_shipped():
         "loses-ap": (0.68, 0.95, 1, 0.5),
         "loses-ap50": (0.70, 0.93, 1, 0.5),
     }
-    eligible = shipping.within_tolerance({name: SimpleNamespace(ap=r[0], ap50=r[1]) for name, r in rows.items()}, 0.01)
+    eligible = select.within_tolerance({name: SimpleNamespace(ap=r[0], ap50=r[1]) for name, r in rows.items()}, 0.01)
     stages = [
         {"name": name, "p50_ms": r[2], "gflops": r[3], "precision": "int8" if name == "calibrated" else "fp32"}
         | {"validation": {"ap": r[0]}}
         for name, r in rows.items()
     ]
     assert eligible == ["student", "calibrated", "pruned"]
-    assert [shipping.choose(stages, eligible, target) for target in ("cpu", "jetson")] == ["pruned", "calibrated"]
+    stages = stages[:3]
+    assert [select.cheapest(stages, target) for target in ("cpu", "jetson")] == ["pruned", "calibrated"]
     stages[0]["p50_ms"] = 1.02 * stages[2]["p50_ms"]
-    assert shipping.choose(stages, eligible, "cpu") == "student"
+    assert select.cheapest(stages, "cpu") == "student"
 
 
-def test_the_stages_share_out_the_budget(monkeypatch):
-    now = SimpleNamespace(seconds=0.0)
-    monkeypatch.setattr(options, "time", SimpleNamespace(monotonic=lambda: now.seconds))
-    data = SimpleNamespace(dataset=SimpleNamespace(splits={}), options=options.Options(minutes=10))
-    run = chain._Chain(None, data, None, options.Clock(10))
-    for name in chain.SHARES:
-        now.seconds += run._budget(name).seconds + 2 * run.judging_seconds * (name == "student")
-    assert 550 < run.clock.spent <= 600
+def test_the_stages_share_out_the_budget(fake_time, tmp_path):
+    pipeline = Pipeline("run", tmp_path, Options(minutes=10))
+    run = _run._Run(pipeline, SimpleNamespace(dataset=SimpleNamespace(splits={})), None)
+    for name in _run.STAGES:
+        overrun = 2 * run.candidate_seconds if name == "student" else 0
+        fake_time.now += pipeline.clock.seconds_for(run._share(name)) + overrun
+    assert 550 < pipeline.clock.spent <= 600
 
 
-def test_demo_trains_its_own_teacher(tmp_path, monkeypatch):
-    monkeypatch.setattr(chain, "DEMO_BOARDS", {"train": 6, "val": 2, "test": 2})
-    report = workflows.demo(out=tmp_path, steps=1, pretrained=False, turn=False)
+def test_a_demo_that_learns_nothing_leaves_its_files_and_fails_each_time(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(_demo, "BOARDS", {"train": 6, "val": 2, "test": 2})
+    for _ in range(2):
+        status, printed, error = cli("demo", "--out", tmp_path, "--steps", 1, "--no-pretrained", "--no-turn")
+        assert (status, printed) == (1, "") and "has not learned" in error and "more --minutes" in error
+    report = json.loads((tmp_path / "report.json").read_text())
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.index(report["not_learned"]) < page.index("AP50 on")
+    models = [
+        tmp_path / "model.onnx",
+        tmp_path / "student/model.onnx",
+        *(tmp_path / s["name"] for s in report["stages"]),
+    ]
+    assert all("it found only 0%" in edgekit.load(model).manifest.not_learned for model in models)
     assert (report["teacher"], report["data"]["images"]["train"]) == ("effnetv2-fpn-s", 6)
     manifest = edgekit.load(tmp_path / "model.onnx").manifest
     assert (manifest.symmetry.turn, manifest.lineage[0].command) == (False, "distill")

@@ -37,7 +37,8 @@ def test_good_boards_alone_make_a_dataset_that_trains_without_validation(cli, go
         3 * [f"é {n}.png" for n in range(3)]
     )
     assert (out / "contact-sheet.png").exists()
-    assert workflows.train(out, model="ghost-pico", steps=1, out=tmp_path / "model")["validation"] is None
+    done = workflows.train(out, model="ghost-pico", steps=1, out=tmp_path / "model")
+    assert done["validation"] is None and "it found only 0%" in done["not_learned"]  # Scored on training images.
     with pytest.raises(EdgekitError, match="only generated defects"):
         workflows.run(out, out=tmp_path / "run")
 

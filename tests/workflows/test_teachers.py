@@ -12,7 +12,8 @@ from edgekit import EdgekitError, workflows
 from edgekit.distill.recipe import SHIPPED
 from edgekit.students import STUDENTS
 from edgekit.teachers import TEACHERS
-from edgekit.train import feed, fit
+from edgekit.train import fit
+from edgekit.train.data import loader
 from tests.workflows.shapes import SIDE, TINY, draw_shapes
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -70,14 +71,14 @@ def test_a_teacher_with_two_learning_rates_resumes_exactly(shapes, tmp_path, mon
         workflows.train(shapes, model="swin-cascade-s", out=tmp_path / name, steps=4, pretrained=False)
         return (tmp_path / name / "weights.safetensors").read_bytes()
 
-    def interrupted(self, step, used, whole=feed.Feed.forward):
+    def interrupted(self, step, used, whole=loader.BatchLoader.forward):
         if step == 2:
             raise KeyboardInterrupt
         return whole(self, step, used)
 
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(fit, "SAVE_EVERY_SECONDS", 0)
-        patched.setattr(feed.Feed, "forward", interrupted)
+        patched.setattr(loader.BatchLoader, "forward", interrupted)
         train("broken")
     assert (tmp_path / "broken/resume.safetensors").exists() and train("broken") == train("unbroken")
 

@@ -22,16 +22,17 @@ from edgekit.teachers.sm_fsod.prototypes import DPGT, MOMP, Supports
 
 class SMFSOD(Spec):
     family: ClassVar[str] = "sm-fsod"
+    has_pretrained_backbone: ClassVar[bool] = True
     fades_zoom: ClassVar[bool] = False  # Classes gained from a few boxes need all the variety that there is.
     parts: ClassVar[tuple[str, ...]] = ("momp", "dpgt")
 
     without: tuple[str, ...] = ()
     backbone: Literal["resnet18.a1_in1k", "resnet50.a1_in1k"]
-    blocks: dict[int, PositiveInt]  # Those kept of each of the backbone's stages, by stride.
+    blocks: dict[int, PositiveInt]  # How many blocks are kept of each backbone stage, by stride.
     width: PositiveInt
     hidden: PositiveInt
     heads: PositiveInt
-    points: PositiveInt  # That a head reads of each level.
+    points: PositiveInt  # The sampling points of each head on each level.
     encoders: PositiveInt
     decoders: PositiveInt
     context: NonNegativeInt = 0
@@ -64,8 +65,8 @@ class SMFSOD(Spec):
             model.grow(count)
         return model
 
-    def grow(self, model: Detector, count: int, mistaken: Collection[int]) -> "SMFSOD":
-        cast(MetaDetr, model).grow(count, mistaken)
+    def grow(self, model: Detector, count: int, confused: Collection[int]) -> "SMFSOD":
+        cast(MetaDetr, model).grow(count, confused)
         return self.model_copy(update={"gained": (*self.gained, count)})
 
     def _backbone(self, planes: int, pretrained: bool) -> Stages:

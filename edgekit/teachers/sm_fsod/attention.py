@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from edgekit.nn.blocks import Maps
-from edgekit.nn.overlap import centres, sides
+from edgekit.nn.iou import centres, sides
 
 
 def sample(level: Tensor, stride: int, points: Tensor) -> Tensor:
@@ -16,7 +16,7 @@ def sample(level: Tensor, stride: int, points: Tensor) -> Tensor:
     return F.grid_sample(level.float(), points / half_extent - 1, padding_mode="border", align_corners=False)
 
 
-def around(maps: Maps, boxes: Tensor, offsets: Tensor) -> Tensor:
+def sample_around(maps: Maps, boxes: Tensor, offsets: Tensor) -> Tensor:
     """Return all levels' mean at (P, 2) offsets, in half sides, from (B, N, 4) boxes' centres, as (B, N, P, C)."""
     points = centres(boxes)[:, :, None] + offsets * sides(boxes)[:, :, None] / 2
     return torch.stack([sample(level, s, points) for s, level in maps.items()]).mean(dim=0).permute(0, 2, 3, 1)

@@ -1,4 +1,4 @@
-"""All that follows the backbone: a deformable DETR whose classes are given by supports."""
+"""All that follows the neck: a deformable DETR whose classes are given by supports."""
 
 import copy
 
@@ -8,17 +8,17 @@ from torch import Tensor, nn
 from edgekit.nn.assign import Targets, assign
 from edgekit.nn.blocks import Maps
 from edgekit.nn.losses import Losses, dense_loss
-from edgekit.teachers.sm_fsod.decoder import Answer, Decoder
+from edgekit.teachers.sm_fsod.decoder import Decoder, DecoderOutput
 from edgekit.teachers.sm_fsod.encoder import Encoder
 from edgekit.teachers.sm_fsod.hungarian import denoising_loss, hungarian_loss
 from edgekit.teachers.sm_fsod.prototypes import Supports
-from edgekit.teachers.sm_fsod.queries import noisy, selected
+from edgekit.teachers.sm_fsod.queries import denoising_queries, select_queries
 
 
 class Branch(nn.Module):
     """Takes a pyramid. It learns with an episode's supports, and predicts with the stored ones."""
 
-    yields_to: Tensor  # (earlier classes,) bool. This branch reports only the classes after those.
+    yields_to: Tensor  # For each earlier class, whether its detections suppress this branch's.
 
     def __init__(self, supports: Supports, encoder: Encoder, decoder: Decoder) -> None:
         super().__init__()
@@ -37,10 +37,13 @@ class Branch(nn.Module):
     def criterion(self, features: Maps, targets: Targets) -> Losses:
         real = targets.packed()
         encoded = self.encoder(features, self.supports.episode(features, real))
-        starts = selected(encoded.proposals)
+        starts = select_queries(encoded.proposals)
         count, layers = starts.shape[1], []
-        for boxes, logits in self.decoder(encoded, [starts, *noisy(real)]):
-            matched, denoised = Answer(boxes[:, :count], logits[:, :count]), Answer(boxes[:, count:], logits[:, count:])
+        for boxes, logits in self.decoder(encoded, [starts, *denoising_queries(real)]):
+            matched, denoised = (
+                DecoderOutput(boxes[:, :count], logits[:, :count]),
+                DecoderOutput(boxes[:, count:], logits[:, count:]),
+            )
             layers.append(hungarian_loss(matched, targets) | {"denoise": denoising_loss(denoised, real)})
         proposing = dense_loss(encoded.proposals, assign(encoded.proposals.logits, targets))
         losses = {name: torch.stack([layer[name] for layer in layers]).mean() for name in layers[0]}
@@ -50,5 +53,5 @@ class Branch(nn.Module):
         """Return boxes, and the scores of its own classes."""
         images = len(next(iter(features.values())))
         encoded = self.encoder(features, self.supports.stored.expand(images, -1, -1, -1))
-        boxes, logits = self.decoder(encoded, [selected(encoded.proposals)])[-1]
+        boxes, logits = self.decoder(encoded, [select_queries(encoded.proposals)])[-1]
         return boxes, logits[..., len(self.yields_to) :].sigmoid()

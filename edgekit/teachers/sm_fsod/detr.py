@@ -12,8 +12,8 @@ from edgekit.core.boxes import SAME_OBJECT
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Maps
 from edgekit.nn.detector import Detector, Knowledge
+from edgekit.nn.iou import iou
 from edgekit.nn.losses import Losses
-from edgekit.nn.overlap import iou
 from edgekit.nn.render import rendered
 from edgekit.teachers.sm_fsod.branch import Branch
 
@@ -27,10 +27,10 @@ class MetaDetr(Detector):
         super().__init__(backbone, nn.ModuleList([neck]), multiple, context)
         self.branches = cast(list[Branch], nn.ModuleList([branch]))
 
-    def grow(self, count: int, mistaken: Collection[int] = ()) -> None:
+    def grow(self, count: int, confused: Collection[int] = ()) -> None:
         """Freeze what there is, and add a branch for `count` more classes. It starts as the base classes' branch."""
         known = len(self.branches[-1].supports.stored)
-        yields_to = torch.tensor([label not in mistaken for label in range(known)])
+        yields_to = torch.tensor([label not in confused for label in range(known)])
         self.requires_grad_(False)
         self.neck.append(copy.deepcopy(self.neck[0]).requires_grad_())
         self.branches.append(self.branches[0].grown(yields_to, count).requires_grad_())
@@ -38,7 +38,7 @@ class MetaDetr(Detector):
     def train(self, mode: bool = True) -> "MetaDetr":
         super().train(mode)
         if len(self.branches) > 1:
-            self.backbone.eval()  # Or its statistics would follow the shots.
+            self.backbone.eval()  # Otherwise its batch statistics would drift towards the few new images.
         return self
 
     def forward(self, pixels: Tensor) -> list[Maps]:
@@ -54,10 +54,15 @@ class MetaDetr(Detector):
         scores = F.pad(scores, (len(first.yields_to), 0))
         for branch, features in zip(later, pyramids[1:], strict=True):
             new_boxes, new_scores = branch(features)
-            # The shots may show no defect of the old kinds, and then this branch takes those for its own.
-            claims = (scores * branch.yields_to).amax(dim=2)[:, None]
-            claimed = (claims * (iou(new_boxes[:, :, None], boxes[:, None]) > SAME_OBJECT)).amax(dim=2, keepdim=True)
-            old, new = F.pad(scores, (0, new_scores.shape[2])), F.pad(new_scores * (1 - claimed), (scores.shape[2], 0))
+            # If the shots show no old class, this branch finds those objects too. The old detections suppress it.
+            old_scores = (scores * branch.yields_to).amax(dim=2)[:, None]
+            suppression = (old_scores * (iou(new_boxes[:, :, None], boxes[:, None]) > SAME_OBJECT)).amax(
+                dim=2, keepdim=True
+            )
+            old, new = (
+                F.pad(scores, (0, new_scores.shape[2])),
+                F.pad(new_scores * (1 - suppression), (scores.shape[2], 0)),
+            )
             boxes, scores = torch.cat([boxes, new_boxes], dim=1), torch.cat([old, new], dim=1)
         return boxes, scores
 

@@ -1,4 +1,4 @@
-"""What each class looks like. Supports are (B, classes, GRID², C): a grid of features over a box and its rim."""
+"""Class prototypes. Supports are (B, classes, GRID², C): a grid of features over a box and its surroundings."""
 
 import math
 
@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import Maps
-from edgekit.teachers.sm_fsod.attention import around
+from edgekit.teachers.sm_fsod.attention import sample_around
 
 GRID = 4  # Over twice the box's sides, so that the inner points lie in the box.
 MEMORY = 200  # A stored support is the running mean of about so many boxes.
@@ -40,7 +40,7 @@ class Supports(nn.Module):
         The stored support counts as one more shot, since a batch may have none of a class.
         """
         steps = torch.arange(GRID, device=self.seen.device) - (GRID - 1) / 2
-        grids = around(features, targets.boxes, torch.cartesian_prod(steps, steps))
+        grids = sample_around(features, targets.boxes, torch.cartesian_prod(steps, steps))
         of_class = targets.labels[..., None] == torch.arange(len(self.seen), device=self.seen.device)
         with torch.autocast(grids.device.type, enabled=False):
             sums = torch.einsum("bmk,bmpc->bkpc", of_class.float(), grids)
@@ -71,7 +71,7 @@ class MOMP(nn.Module):
 
 
 class DPGT(nn.Module):
-    """The second, in each encoder layer: supports attend to themselves, then the image attends to their prototypes."""
+    """The second meta-learner: supports attend to themselves, then the image attends to their prototypes."""
 
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
@@ -104,5 +104,5 @@ class Matcher(nn.Module):
 
 def classify(features: Tensor, classifier: Tensor) -> Tensor:
     """Return the logits of (B, N, C) features under a matcher's (B, C, classes) output."""
-    with torch.autocast(features.device.type, enabled=False):  # In bfloat16, neighbours would tie.
+    with torch.autocast(features.device.type, enabled=False):  # In bfloat16, neighbouring cells would tie.
         return features.float() @ classifier.float()

@@ -11,9 +11,9 @@ from edgekit.nn.assign import Targets, simota
 from edgekit.nn.blocks import Maps, Patches, Stages, Upsample, by_stride
 from edgekit.nn.detector import DenseDetector, Knowledge
 from edgekit.nn.head import DenseHead, Prediction
+from edgekit.nn.iou import IouFunction, ciou, siou
 from edgekit.nn.levels import STRIDES, top_stride
 from edgekit.nn.losses import Losses, dense_loss
-from edgekit.nn.overlap import Overlap, ciou, siou
 from edgekit.nn.render import rendered
 from edgekit.nn.spec import Spec
 from edgekit.teachers.sshp_yolo.blocks import CBAM, ELAN, RepConv, atrous_pyramid, cbs, csp, halve, pooling_pyramid
@@ -52,13 +52,13 @@ class Neck(nn.Module):
 
 
 class Yolo(DenseDetector):
-    overlap: Overlap
+    box_iou: IouFunction
 
     def criterion(self, prediction: Prediction, targets: Targets) -> Losses:
-        return dense_loss(prediction, simota(prediction, targets), self.overlap)
+        return dense_loss(prediction, simota(prediction, targets), self.box_iou)
 
     def knowledge(self, pixels: Tensor) -> Knowledge:
-        """SimOTA may put a box on any level, and a student learns it on the one for its size."""
+        """SimOTA may put a box on any level, so each is rendered on the level where a student learns its size."""
         if len(self.head.levels) == 1:
             return super().knowledge(pixels)
         prediction = self(pixels)
@@ -88,7 +88,7 @@ class SSHPYolo(Spec):
         )
         head = DenseHead({stride: 2 * widths[stride] for stride in self.levels}, classes)
         model = Yolo(backbone, neck, head, multiple=top, context=self.context)
-        model.overlap = ciou if "siou" in self.without else siou
+        model.box_iou = ciou if "siou" in self.without else siou
         return model
 
     def _backbone(self, planes: int) -> Stages:

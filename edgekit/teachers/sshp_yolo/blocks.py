@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import Conv2dNormActivation
 
-SQUEEZE, NARROWEST = 16, 8  # Of the channel attention's hidden layer.
+SQUEEZE, MIN_HIDDEN = 16, 8  # Of the channel attention's hidden layer.
 DILATIONS = (6, 12, 18)
 POOL_SIZES = (5, 9, 13)
 
@@ -69,7 +69,7 @@ class CBAM(nn.Module):
 
     def __init__(self, width: int, span: int) -> None:
         super().__init__()
-        hidden = max(width // SQUEEZE, NARROWEST)
+        hidden = max(width // SQUEEZE, MIN_HIDDEN)
         self.span = span
         self.channel = nn.Sequential(nn.Conv2d(width, hidden, 1), nn.ReLU(), nn.Conv2d(hidden, width, 1))
         self.spatial = nn.Conv2d(2, 1, 7, padding=3)
@@ -113,7 +113,7 @@ def csp(inputs: int, width: int, pyramid: Branches) -> nn.Sequential:
 
 
 def _regions(x: Tensor, span: int) -> tuple[int, int]:
-    """The paper resizes images and pools over all of one. At native size that would depend on the board's area."""
+    """Return the grid of regions to pool over. Pooling a whole image, as the paper does, would depend on its size."""
     rows, columns = (max(1, round(side / span)) for side in x.shape[2:])
     return rows, columns
 

@@ -14,6 +14,7 @@ from edgekit.teachers.swin_cascade.proposals import ProposalNetwork
 
 class SwinCascade(Spec):
     family: ClassVar[str] = "swin-cascade"
+    has_pretrained_backbone: ClassVar[bool] = True
     backbone_rate: ClassVar[float] = 0.2
 
     depths: tuple[PositiveInt, ...]  # Blocks kept of each of the backbone's stages.

@@ -36,6 +36,8 @@ def swin(planes: int, depths: Sequence[int], width: int, window: int, pretrained
 
 
 class Pyramid(nn.Module):
+    """Normalises Swin's tokens and hands them to torchvision's FPN."""
+
     def __init__(self, widths: dict[int, int], width: int) -> None:
         super().__init__()
         self.norms = nn.ModuleList(nn.LayerNorm(each) for each in widths.values())

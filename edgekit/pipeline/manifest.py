@@ -1,0 +1,36 @@
+"""The one place where a newly trained model's manifest is completed, for detectors and anomaly models alike."""
+
+from pathlib import Path
+
+from edgekit.checkpoint import Checkpoint, read_manifest, write_manifest
+from edgekit.core.files import write_atomically
+from edgekit.core.manifest import Step
+from edgekit.export.relabel import with_manifest
+from edgekit.pipeline.stage import Draft
+from edgekit.pipeline.training_set import TrainingSet
+
+# A model is saved before it is scored. If the command stops between the two, the model must not pass boards.
+UNCHECKED = "the command that trained it stopped before it was tested"
+
+
+def complete_manifest(draft: Draft, command: str, data: TrainingSet) -> Checkpoint:
+    """Return the draft's checkpoint with a record of how it was made, and from what."""
+    manifest = draft.checkpoint.manifest
+    manifest = manifest.changed(
+        lineage=(*manifest.lineage, Step(command=command, data=data.fingerprint, details=draft.details)),
+        symmetry=data.symmetry,
+        group=data.group,
+        label_shift=draft.training.loader.label_shift if draft.training else manifest.label_shift,
+        not_learned=UNCHECKED,
+    )
+    return Checkpoint(draft.checkpoint.model, manifest)
+
+
+def record_not_learned(model: Path, reason: str | None) -> None:
+    """Store whether a model has learned: in a checkpoint, or in an ONNX file and the checkpoint that it lies in."""
+    folder = model if model.is_dir() else model.parent
+    manifest = read_manifest(folder)
+    if manifest.not_learned != reason:
+        if model != folder:
+            write_atomically(model, with_manifest(model, not_learned=reason))
+        write_manifest(folder, manifest.changed(not_learned=reason))

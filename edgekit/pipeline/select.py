@@ -1,0 +1,54 @@
+"""Choosing which of `run`'s exported candidates to ship."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import cast
+
+from edgekit.bench.measure import Plan, measure
+from edgekit.bench.results import Device
+from edgekit.core.metrics import Accuracy
+from edgekit.pipeline.validation import Validation
+from edgekit.report.run_report import StageRow
+
+TEACHER = "teacher"
+TIMING_SECONDS = 0.5
+TIE = 0.03  # Among costs that differ by less than this share, accuracy decides, and not the noise in a timing.
+MEASURED = {"runtime", "precision", "params", "gflops", "bytes", "p50_ms", "p99_ms", "fps"}
+
+
+def within_tolerance(accuracies: Mapping[str, Accuracy], tolerance: float) -> list[str]:
+    """Return those whose AP and AP50 are both within `tolerance` of the one with the best AP."""
+    best = max(accuracies.values(), key=lambda accuracy: accuracy.ap)
+    return [name for name, each in accuracies.items() if max(best.ap - each.ap, best.ap50 - each.ap50) <= tolerance]
+
+
+def cheapest(rows: Sequence[StageRow], target: str) -> str:
+    """Return the fastest stage. A CPU's timing says nothing of a GPU, so there INT8 and then the fewest FLOPs win."""
+    if target != "cpu":
+        rows = [row for row in rows if row["precision"] == "int8"] or rows
+    costs = [row["p50_ms"] if target == "cpu" else row["gflops"] for row in rows]
+    tied = [row for row, cost in zip(rows, costs, strict=True) if cost <= min(costs) * (1 + TIE)]
+    return max(tied, key=lambda row: row["validation"]["ap"])["name"]
+
+
+def compare(
+    candidates: Mapping[str, Validation], image: Path, size: tuple[int, int], target: str, tolerance: float
+) -> tuple[list[StageRow], Device]:
+    """Time every candidate. Return their rows, one of which has the outcome "shipped", and the device that was used."""
+    plan = Plan(sizes=(size,), threads=1, seconds=TIMING_SECONDS, memory=False, image=image)
+    timings = [timing for (timing,) in measure([each.model for each in candidates.values()], plan)]
+    rows = [
+        cast(StageRow, {"name": name, "validation": each.accuracy.to_json()} | timing.model_dump(include=MEASURED))
+        for (name, each), timing in zip(candidates.items(), timings, strict=True)
+    ]
+    accurate = within_tolerance({name: c.accuracy for name, c in candidates.items() if name != TEACHER}, tolerance)
+    shipped = cheapest([row for row in rows if row["name"] in accurate], target)
+    outcomes = dict.fromkeys(accurate, "slower") | {shipped: "shipped", TEACHER: "not exported"}
+    for row in rows:
+        row["outcome"] = outcomes.get(row["name"], "loses too much accuracy")
+    return rows, timings[0].device
+
+
+def selection_rule(target: str, tolerance: float) -> str:
+    chosen = "the fastest" if target == "cpu" else "the INT8 one with the fewest FLOPs, or else the float one,"
+    return f"Of the models whose AP and AP50 are within {tolerance:g} of the most accurate one's, {chosen} is shipped."

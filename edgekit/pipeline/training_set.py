@@ -1,0 +1,107 @@
+"""A dataset made ready to train on, and new models that suit it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from edgekit.checkpoint import Checkpoint
+from edgekit.core.console import say, track
+from edgekit.core.errors import EdgekitError
+from edgekit.core.manifest import BY_SIMILARITY, Manifest, Preprocessing, Symmetry
+from edgekit.data import DataLike, Dataset, Sample, open_dataset
+from edgekit.data.checks import warnings_for
+from edgekit.data.golden import with_golden
+from edgekit.data.splits import with_validation
+from edgekit.nn.assign import IGNORE
+from edgekit.nn.levels import levels_for
+from edgekit.nn.spec import Spec
+from edgekit.pipeline.options import Options
+from edgekit.pipeline.preprocessing import choose_preprocessing, preprocessor_for
+from edgekit.train.data.cache import ImageCache
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """What a stage learns from. It never changes: pseudo-labelling returns a copy with another `train`."""
+
+    dataset: Dataset  # As the user labelled it, with any held-out images moved to its validation split.
+    train: Sequence[Sample]  # At the model's scale.
+    preprocessing: Preprocessing
+    images: ImageCache
+    symmetry: Symmetry
+    seed: int
+    group: str
+    fingerprint: str
+    warnings: Sequence[str] = ()
+
+    @property
+    def validation(self) -> list[Sample]:
+        return self.dataset.splits.get("val", [])
+
+    def box_counts(self) -> Counter[str]:
+        labels = (label for sample in self.train for label in sample.labels if label != IGNORE)
+        return Counter(self.dataset.classes[label] for label in labels)
+
+    def polygons_for(self, model: Checkpoint) -> dict[str, str]:
+        """Return a job's setting for the polygons, on which only a model with masks depends."""
+        return {"polygons": self.dataset.outline_fingerprint()} if model.model.mask_side else {}
+
+    def new_detector(self, name: str, spec: Spec, pretrained: bool = False) -> Checkpoint:
+        """Return an untrained model with the heads that these boxes need."""
+        spec = spec.fitted(levels_for(np.concatenate([sample.boxes for sample in self.train])))
+        if any(sample.outlines for sample in self.train):
+            spec = spec.with_masks()
+        return self.new_model(name, spec, pretrained)
+
+    def new_model(self, name: str, spec: Spec, pretrained: bool = False) -> Checkpoint:
+        torch.manual_seed(self.seed)
+        return Checkpoint.fresh(name, spec, self.dataset.classes, self.preprocessing, pretrained)
+
+
+def open_training_set(
+    data: DataLike,
+    options: Options,
+    like: Manifest | None = None,
+    *,
+    keep: Preprocessing | None = None,
+    hold_out: bool = True,
+) -> TrainingSet:
+    """Read a labelled dataset, and find every fault in it before any training.
+
+    like: a model whose classes, preprocessing and symmetry must be kept.
+    keep: the preprocessing to keep where there is no such model.
+    hold_out: whether to take validation images from training if there are none.
+    """
+    dataset, golden, symmetry = open_dataset(data), options.with_golden, options.symmetry
+    if like:
+        name, golden, keep = like.architecture.name, like.preprocessing.golden, like.preprocessing
+        dataset = dataset.for_classes(like.classes, name)
+        symmetry = Symmetry(mirror=options.mirror and like.symmetry.mirror, turn=options.turn and like.symmetry.turn)
+        if options.with_golden and not golden:
+            raise EdgekitError(f"this {name} model was trained without golden boards, so leave out --with-golden")
+    group = options.group or (like.group if like else BY_SIMILARITY)
+    dataset = with_golden(dataset) if golden else dataset
+    dataset = with_validation(dataset, group) if hold_out else dataset
+    warnings, train = warnings_for(dataset), dataset.split("train")
+    if "val" in dataset.splits:
+        dataset.split("val")  # Raises an error if the split cannot be scored.
+    preprocessing = choose_preprocessing(dataset, golden, keep)
+    images = ImageCache(preprocessor_for(preprocessing))
+    if golden:
+        _check_golden_pairs(dataset, images)
+    for warning in warnings:
+        say(f"warning: {warning}")
+    train = [sample.shrunk(preprocessing.scale) for sample in train]
+    return TrainingSet(
+        dataset, train, preprocessing, images, symmetry, options.seed, group, dataset.fingerprint(), warnings
+    )
+
+
+def _check_golden_pairs(dataset: Dataset, images: ImageCache) -> None:
+    """Align every image with its golden board. The training pairs stay in the cache."""
+    train = set(dataset.splits["train"])
+    for sample in track(dataset.samples, "pairing golden boards"):
+        _ = images[sample] if sample in train else images.preprocessor(sample.image, sample.golden)

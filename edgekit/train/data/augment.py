@@ -1,0 +1,97 @@
+"""Geometric augmentation: a zoomed random crop with its labels, and a mosaic of such crops."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from edgekit.core.boxes import area, clip
+from edgekit.core.images import is_thresholded
+from edgekit.core.manifest import NO_SHIFT, Shift
+from edgekit.core.masks import grid_over
+from edgekit.data import Sample
+from edgekit.nn.assign import IGNORE
+from edgekit.train.data.views import View
+
+SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
+ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
+STRETCH = 0.1
+MIN_VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
+
+Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
+
+
+class CropSettings(NamedTuple):
+    """The settings of a crop that change in the course of training."""
+
+    zoom: float = 1.0  # The share of ZOOM and STRETCH that is applied.
+    shift: Shift = NO_SHIFT  # The label shift, which is subtracted from the boxes.
+
+
+class Crop(NamedTuple):
+    pixels: torch.Tensor
+    boxes: torch.Tensor
+    labels: torch.Tensor
+    masks: torch.Tensor  # (M, S, S), where S is 0 for a model without masks.
+
+    def transformed(self, view: View) -> "Crop":
+        boxes = view.apply_to_boxes(self.boxes, len(self.pixels))
+        return Crop(view.apply_to_grid(self.pixels, 0), boxes, self.labels, view.apply_to_grid(self.masks, 1))
+
+
+def random_crop(
+    rng: np.random.Generator, image: np.ndarray, focus: Focus, side: int, mask_side: int, settings: CropSettings
+) -> Crop:
+    """Return a square crop that holds the focus, at a random place, zoom and aspect ratio."""
+    zoom = np.exp(settings.zoom * (rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH))
+    window = np.rint(side / zoom)
+    sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), side / window
+    pixels = _resized(image, corner, window, side)
+
+    origin = np.tile(corner + settings.shift, 2)
+    whole = (sample.boxes - origin) * np.tile(zoom, 2)
+    boxes = clip(whole, side, side)
+    visible = area(boxes) / np.minimum(area(whole), side**2)
+    labels = np.where(visible >= MIN_VISIBLE, sample.labels, IGNORE)
+    shown = np.flatnonzero(visible > 0)
+    # One more, empty box, so that a batch of good boards still has a box axis to reduce over.
+    masks = np.zeros((len(shown) + 1, mask_side, mask_side), bool)
+    if mask_side and sample.outlines:
+        for place, frame in enumerate(boxes[shown] / np.tile(zoom, 2) + origin):
+            masks[place] = grid_over(sample.outlines[shown[place]], frame, mask_side)
+    boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
+    labels = np.append(labels[shown], IGNORE)
+
+    return Crop(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
+
+
+def mosaic(crops: Sequence[Crop], across: int) -> Crop:
+    """Join crops into a square, `across` to a side. One crop of that size would hold far fewer defects."""
+    pixels, boxes, labels, masks = zip(*crops, strict=True)
+    side, whole = len(pixels[0]), across * len(pixels[0])
+    rows = [torch.cat(pixels[start : start + across], dim=1) for start in range(0, len(crops), across)]
+    moved = [own + side * torch.tensor([place % across, place // across] * 2) for place, own in enumerate(boxes)]
+    vertical = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
+    seams = torch.cat([vertical, vertical[:, [1, 0, 3, 2]]])
+    ignored, blank = torch.full((len(seams),), IGNORE), masks[0].new_zeros(len(seams), *masks[0].shape[1:])
+    return Crop(torch.cat(rows), *map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank])))
+
+
+def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:
+    """Return a window of the image at `side` pixels, with its border repeated as the runtime does."""
+    columns, rows = (
+        np.arange(start, start + length, dtype=np.intp) for start, length in zip(corner, window, strict=True)
+    )
+    pixels = image.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")
+    mode = "nearest-exact" if is_thresholded(pixels) else "bilinear"  # Repeated pixels would spoil a texture.
+    return F.interpolate(torch.from_numpy(pixels).permute(2, 0, 1)[None], side, mode=mode)[0].permute(1, 2, 0).numpy()
+
+
+def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray) -> np.ndarray:
+    """Return the top-left corner of a window that holds the focus."""
+    sample, box = focus
+    # Drawing from beyond the image and then clipping shows its borders as often as its middle.
+    first, last = (-window / 2, sample.size - window / 2) if box is None else (box[2:] - window, box[:2])
+    return (first + rng.random(2) * (last - first)).clip(0, np.maximum(sample.size - window, 0))
