@@ -4,10 +4,10 @@ import os
 import time
 from functools import cache
 
-import cv2
 import torch
 
 from edgekit.nn.blocks import Conv
+from edgekit.runtime.cores import usable_cores
 
 MIN_SPEEDUP = 1.2  # Near a tie, noise would make the choice differ from run to run.
 
@@ -17,9 +17,9 @@ def best_device() -> torch.device:
 
 
 def limit_threads() -> None:
-    """Keep PyTorch to the cores that this process may use. It ignores a container's CPU quota, and OpenCV does not."""
-    if "OMP_NUM_THREADS" not in os.environ and cv2.getNumberOfCPUs() < torch.get_num_threads():
-        torch.set_num_threads(cv2.getNumberOfCPUs())
+    """Keep PyTorch to the cores that this process may use. By itself it ignores a container's CPU quota."""
+    if "OMP_NUM_THREADS" not in os.environ and usable_cores() < torch.get_num_threads():
+        torch.set_num_threads(usable_cores())
 
 
 @cache

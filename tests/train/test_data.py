@@ -16,6 +16,7 @@ from edgekit.train.data.augment import CropSettings, random_crop
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.hard_negatives import PRIOR_BOXES, HardNegativeMiner
 from edgekit.train.data.loader import POOL_SIZE, BatchLoader
+from edgekit.train.data.photometric import jitter_light
 from edgekit.train.data.sampler import CropSampler, InputSpec, boxes_share_orientation
 from edgekit.train.data.views import View, allowed_views
 from edgekit.train.objective import Objective
@@ -23,6 +24,12 @@ from tests.helpers import save_image, untrained
 
 DEFECT, LOOKALIKE = [300, 100, 340, 120], [40, 330, 60, 350]
 ALL_VIEWS = allowed_views(Symmetry())
+
+
+@pytest.fixture(autouse=True)
+def steady_light(monkeypatch):
+    """These tests tell objects apart by their grey levels."""
+    monkeypatch.setattr("edgekit.train.data.sampler.jitter_light", lambda _, pixels: pixels)
 
 
 def crops_from(samples, needs, **symmetry):
@@ -115,6 +122,12 @@ def test_without_turning_a_wide_box_stays_wide(crops_of):
     boxes, labels, _ = crops_of(turn=False)(0).targets
     x1, y1, x2, y2 = boxes[labels == 1].T
     assert (x2 - x1 > y2 - y1).all()
+
+
+def test_light_varies_both_ways_and_never_washes_a_crop_out():
+    rng, crop = np.random.default_rng(0), np.tile(np.uint8([100, 140]), (16, 8))[..., None]
+    dark, bright = np.moveaxis([np.sort(jitter_light(rng, crop)[8, 8:10, 0]) for _ in range(300)], 1, 0)
+    assert dark.min() < 60 and dark.max() > 170 and np.median(bright - dark) > 30 and dark.max() < 255
 
 
 def test_views_respect_polarity():

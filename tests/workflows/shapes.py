@@ -12,7 +12,7 @@ TINY = {
     "sm-fsod-s": {"width": 32, "hidden": 64, "decoders": 1},
     "swin-cascade-s": {"depths": (1, 1), "embedding": 32, "width": 16, "hidden": 64},
 }
-STEPS = {"effnetv2-fpn-s": 100, "sshp-yolo-s": 120, "sm-fsod-s": 100, "swin-cascade-s": 200}
+STEPS = {"effnetv2-fpn-s": 100, "sshp-yolo-s": 120, "sm-fsod-s": 100, "swin-cascade-s": 280}
 SHAPES = {
     "wedge": (240, [(0, 0), (1, 0), (0, 1)]),
     "diamond": (10, [(0.5, 0), (1, 0.5), (0.5, 1), (0, 0.5)]),

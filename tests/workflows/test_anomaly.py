@@ -96,9 +96,9 @@ def test_each_board_gives_a_picture_to_the_threshold_and_stays_in_training(good)
         assert len(boards.preprocessing.references) == 2 * compare
 
 
-def test_a_labelled_dataset_gives_only_its_good_training_images(good, boards, tmp_path):
-    with pytest.raises(EdgekitError, match="different training images without a labelled defect"):
-        open_good_boards(boards / "val", Options(), False)
+def test_a_labelled_dataset_gives_only_its_good_training_images(good, boards, shapes, tmp_path):
+    with pytest.raises(EdgekitError, match="0 different training images without a labelled defect"):
+        open_good_boards(shapes, Options(), False)
     data = shutil.copytree(boards, tmp_path / "data")
     for split in ("train", "test"):
         shutil.copytree(good, data / split / "images", dirs_exist_ok=True)
@@ -107,12 +107,24 @@ def test_a_labelled_dataset_gives_only_its_good_training_images(good, boards, tm
     assert used == unlabelled >= {data / "train/images" / file.name for file in good.iterdir()}
 
 
+def test_mvtecs_layout_gives_only_train_good(good, stained, tmp_path):
+    root = shutil.copytree(good, tmp_path / "product/train/good").parents[1]
+    mask = np.zeros((128, 128), np.uint8)
+    mask[44:56, 64:76] = 255
+    files = {"test/good/0.png": picture(6), "test/stain/0.png": np.array(Image.open(stained))}
+    for name, pixels in (files | {"ground_truth/stain/0_mask.png": mask}).items():
+        (root / name).parent.mkdir(parents=True)
+        Image.fromarray(pixels).save(root / name)
+    used = {sample.image for sample in open_good_boards(root, Options(), False).dataset.samples}
+    assert used == set((root / "train/good").iterdir())
+
+
 def test_the_scores_are_returned_by_name_but_the_model_holds_no_names(spotter, good):
     done = workflows.anomaly(good, out=spotter.parent, steps=120)
     assert [name[0] for name in done["held_out"]] == ["3", "4"] and max(done["held_out"].values()) < done["threshold"]
     assert done.keys() <= AnomalyResult.__annotations__.keys() and edgekit.load(spotter).manifest.not_learned is None
     for file in (spotter, spotter.with_name("manifest.json")):
-        assert not any(name.encode() in file.read_bytes() for name in (*done["held_out"], good.parent.name))
+        assert not any(name.encode() in file.read_bytes() for name in (*done["held_out"], str(good.parent)))
 
 
 def test_a_model_that_finds_no_blemish_is_saved_but_fails_each_time(cli, boards, tmp_path):
@@ -137,7 +149,7 @@ def test_too_few_good_boards_or_a_blank_one_are_named(good, tmp_path):
     with pytest.raises(EdgekitError, match=r"holds 4 different .* at least 5"):
         workflows.anomaly(folder, out=tmp_path / "out")
     save_image(folder / "lens-cap.png", (128, 128))
-    with pytest.raises(EdgekitError, match=r"lens-cap\.png is blank"):
+    with pytest.raises(EdgekitError, match=r"lens-cap\.png cannot be learned .* is blank"):
         workflows.anomaly(folder, out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
 

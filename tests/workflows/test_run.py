@@ -64,7 +64,7 @@ def test_the_report_names_no_local_folder_and_no_test_image(repeat, boards, monk
     assert run()["data"]["warnings"] == [f"{Path('train/images/a.jpg')} is odd"]
     for name in ("report.json", "report.html"):
         assert not re.search(
-            rf"{re.escape(boards.parent.name)}|(test|val)-\d+\.jpg", (folder / name).read_text("utf-8")
+            rf"{re.escape(str(boards.parent))}|(test|val)-\d+\.jpg", (folder / name).read_text("utf-8")
         )
     with (folder / "mistakes.csv").open() as table:
         assert {row["image"][:5] for row in csv.DictReader(table)} == {"test-"}
