@@ -102,6 +102,8 @@ def test_a_labelled_dataset_gives_only_its_good_training_images(good, boards, sh
     data = shutil.copytree(boards, tmp_path / "data")
     for split in ("train", "test"):
         shutil.copytree(good, data / split / "images", dirs_exist_ok=True)
+        for file in good.iterdir():
+            (data / split / "labels" / f"{file.stem}.txt").touch()
     used = {sample.image for sample in open_good_boards(data, Options(), False).dataset.samples}
     unlabelled = {sample.image for sample in open_dataset(data).splits["train"] if not len(sample.labels)}
     assert used == unlabelled >= {data / "train/images" / file.name for file in good.iterdir()}

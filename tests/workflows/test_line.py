@@ -78,7 +78,7 @@ def test_thresholds_travel_with_the_file_and_eval_checks_their_promise(cli, floa
     workflows.export(out, out=tmp_path / "half.onnx", precision="fp16")
     assert edgekit.load(tmp_path / "half.onnx").manifest.escape_bound is None
     for model, options, cause in [
-        (float_onnx.parent, {}, "exported file"),
+        (float_onnx.parent, {}, "Export it first"),
         (float_onnx, {"split": "train"}, "can promise nothing"),
         (float_onnx, {"max_escape": 1}, "0.01 for 1%"),
     ]:

@@ -49,8 +49,8 @@ def test_masks_are_learned_returned_and_drawn(trained, shapes, cli, tmp_path):
 
     _, output, _ = cli("predict", model, image, "--json", "--draw", tmp_path)
     assert np.array_equal(coco_mask.decode(json.loads(output)[0]["detections"][0]["mask"]), found.masks[0])
-    red, green, _ = np.array(Image.open(tmp_path / "24.png.png"))[found.masks[0]].T
-    assert np.mean(red > green) > 0.9
+    drawn = np.array(Image.open(tmp_path / "24.png.png"))[:SIDE, :SIDE]  # Without the legend.
+    assert np.mean(np.ptp(drawn[found.masks[0]], axis=1) > 20) > 0.9  # The grey image is tinted there.
     assert "Mask AP" in cli("eval", model, shapes)[1]
 
 
