@@ -1,6 +1,7 @@
 """The command line: parse, call one function, print."""
 
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -41,3 +42,6 @@ def main(arguments: list[str] | None = None) -> None:
     except (EdgekitError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(getattr(error, "exit_status", EdgekitError.exit_status))
+    except Exception:  # Python's own status for a crash is 1, which a line would take for a board that failed.
+        traceback.print_exc()
+        sys.exit(EdgekitError.exit_status)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from edgekit import workflows
-from edgekit.cli.common import Data, Group, Json, MaxEscape, Out, Overwrite, names_in, show, suggest, table
+from edgekit.cli.common import BitDepth, Data, Group, Json, MaxEscape, Out, Overwrite, names_in, show, suggest, table
 
 if TYPE_CHECKING:
     from edgekit.pipeline.results import AnomalyResult, StageResult
@@ -27,7 +27,7 @@ Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint fo
 Tutor = Annotated[Path | None, Option(metavar="CKPT", help="The teacher to fine-tune under. By default, the student.")]
 Target = Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")]
 Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label. Repeatable.")]
-SHARED = ("minutes", "steps", "seed", "with_golden", "group", "mirror", "turn", "pretrained", "overwrite")
+SHARED = ("minutes", "steps", "seed", "with_golden", "group", "mirror", "turn", "pretrained", "overwrite", "bit_depth")
 
 
 def demo(
@@ -70,6 +70,7 @@ def run(
     mirror: Mirror = True,
     turn: Turn = True,
     pretrained: Pretrained = True,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -95,6 +96,7 @@ def train(
     mirror: Mirror = True,
     turn: Turn = True,
     pretrained: Pretrained = True,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -119,6 +121,7 @@ def fewshot(
     mirror: Mirror = True,
     turn: Turn = True,
     pretrained: Pretrained = True,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -148,6 +151,7 @@ def distill(
     mirror: Mirror = True,
     turn: Turn = True,
     pretrained: Pretrained = True,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -178,6 +182,7 @@ def prune(
     mirror: Mirror = True,
     turn: Turn = True,
     pretrained: Pretrained = True,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -203,6 +208,7 @@ def quantize(
     mirror: Mirror = True,
     turn: Turn = True,
     pretrained: Pretrained = True,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -225,6 +231,7 @@ def anomaly(
     seed: Seed = 0,
     mirror: Mirror = False,
     turn: Turn = False,
+    bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

@@ -13,7 +13,14 @@ MIN_RECALL, MIN_AP50 = 0.5, 0.1
 
 
 def not_learned(manifest: Manifest) -> str | None:
-    return manifest.not_learned
+    """Return why a saved model must pass no board. An anomaly model's history tells, even if its manifest does not."""
+    caught = manifest.lineage[-1].details.caught if manifest.lineage else None
+    return manifest.not_learned or (None if caught is None else why_blind(caught))
+
+
+def why_blind(caught: float) -> str | None:
+    """Return an anomaly model's `not_learned`, given the share of painted blemishes that it finds."""
+    return f"it found only {caught:.0%} of the blemishes painted on good boards" if caught < MIN_RECALL else None
 
 
 def why_not_learned(

@@ -17,6 +17,7 @@ from edgekit.pipeline.pseudo_labels import pseudo_labels_for, with_labels
 from edgekit.pipeline.stage import Draft, Stage
 from edgekit.pipeline.train import supervised
 from edgekit.pipeline.training_set import TrainingSet
+from edgekit.runtime.predictor import Predictor
 from edgekit.train.partial_labels import PartlyLabelled
 
 CONFUSED_SHARE = 0.2  # An old class looks like a new one if the model gives it to this share of the new one's shots.
@@ -29,7 +30,7 @@ class FewShot(Stage):
 
     def prepare(self, data: TrainingSet, folder: Path) -> Draft:
         old = self.start.manifest.classes
-        train, confused = with_old_classes(self.start, data.train)
+        train, confused = with_old_classes(data.camera_for(self.start.predictor()), data.train)
         for label in sorted(confused):
             say(
                 f"warning: the new examples look like {old[label]} to the teacher, so a defect may get both names. "
@@ -49,9 +50,9 @@ def grown(base: Checkpoint, new_classes: Sequence[str], confused: Collection[int
     return Checkpoint(model, manifest).with_architecture(spec=spec.model_dump(mode="json"))
 
 
-def with_old_classes(base: Checkpoint, samples: Sequence[Sample]) -> tuple[list[Sample], frozenset[int]]:
+def with_old_classes(predictor: Predictor, samples: Sequence[Sample]) -> tuple[list[Sample], frozenset[int]]:
     """Return the samples with pseudo-labels of the old classes, and the old classes that look like a new one."""
-    predictor, first_new = base.predictor(), len(base.manifest.classes)
+    first_new = len(predictor.classes)
     with_shots = [sample for sample in samples if sample.labels.max() >= first_new]
     found = {each: pseudo_labels_for(predictor, each, range(first_new)) for each in track(with_shots, "labelling")}
     shots = Counter(label for sample in samples for label in sample.labels.tolist())

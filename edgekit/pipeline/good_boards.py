@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.images import packed, to_pixels, unpacked
-from edgekit.core.listing import find_images, some_of
+from edgekit.core.images import packed, unpacked
+from edgekit.core.listing import files_in, find_images, some_of
 from edgekit.core.manifest import BY_IMAGE
 from edgekit.data import Dataset, Sample, open_dataset
 from edgekit.data.formats import NoLabels
@@ -14,7 +14,7 @@ from edgekit.data.similarity import boards_of, signatures_of
 from edgekit.data.tree import Tree
 from edgekit.inspection.picture_checks import measure_board
 from edgekit.pipeline.options import Options
-from edgekit.pipeline.preprocessing import choose_preprocessing, preprocessor_for
+from edgekit.pipeline.preprocessing import choose_preprocessing
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.runtime.preprocess import Preprocessor, Unmatched
 from edgekit.runtime.unknown import UNKNOWN
@@ -33,12 +33,13 @@ def open_good_boards(place: Path, options: Options, find_references: bool) -> Tr
     """
     samples = _good_pictures(place)
     everything = Dataset("images", place, (UNKNOWN,), {"train": samples})
-    preprocessing = choose_preprocessing(everything)
+    preprocessing = choose_preprocessing(everything, bit_depth=options.bit_depth)
+    plain = Preprocessor.of(preprocessing)
     for sample in samples:
         with reading(f"{sample.image} cannot be learned as a good board"):
-            measure_board(to_pixels(sample.image, preprocessing.channels))
+            measure_board(plain.pixels(sample.image))
     count = min(MAX_HELD_OUT, round(HELD_OUT_SHARE * len(samples)))
-    references = _references(samples, preprocessing.channels) if find_references else {}
+    references = _references(samples, Preprocessor.of(preprocessing)) if find_references else {}
     if len(samples) - len(references) <= count:
         references = {}
     preprocessing = preprocessing.model_copy(update={"references": tuple(references.values())})
@@ -57,7 +58,7 @@ def open_good_boards(place: Path, options: Options, find_references: bool) -> Tr
             "may be too high. Give several pictures of each board"
         )
     dataset = replace(everything, splits={"train": train, "val": held_out})
-    images, fingerprint = ImageCache(preprocessor_for(preprocessing)), everything.fingerprint()
+    images, fingerprint = ImageCache(Preprocessor.of(preprocessing)), everything.fingerprint()
     return TrainingSet(
         dataset, train, preprocessing, images, options.symmetry, options.seed, BY_IMAGE, fingerprint, warnings
     )
@@ -70,6 +71,7 @@ def _good_pictures(place: Path) -> list[Sample]:
         kind = "training images without a labelled defect"
     except NoLabels:
         images, kind = (Tree(place).images if place.is_dir() else []) or find_images(place), "images"
+        _refuse_signs_of_defects(place, images)
     samples = [Sample.without_boxes(image) for image in images]
     for sample in samples:
         if min(sample.size) < MIN_SIDE:
@@ -84,15 +86,28 @@ def _good_pictures(place: Path) -> list[Sample]:
     return list(distinct.values())
 
 
-def _references(samples: Sequence[Sample], channels: int) -> dict[Sample, str]:
+def _refuse_signs_of_defects(place: Path, images: Sequence[Path]) -> None:
+    """A part of a labelled dataset looks like a plain folder, and its defects would be learned as good."""
+    good = place / "good"
+    if good.is_dir() and (others := [image for image in images if good not in image.parents]):
+        raise EdgekitError(f"{some_of(others)} may be defective, being outside {good}. Give that folder alone")
+    stems, files = {image.stem for image in images}, files_in(place) if place.is_dir() else []
+    if labels := [
+        file
+        for file in files
+        if file.suffix == ".txt" and file.stem in stems and "labels" in file.parts[-3:] and file.stat().st_size
+    ]:
+        raise EdgekitError(f"{some_of(labels)} hold labels of defects. Give the whole dataset, or only good boards")
+
+
+def _references(samples: Sequence[Sample], preprocessor: Preprocessor) -> dict[Sample, str]:
     """Return the first picture of each board, encoded for a manifest; or none, if they are too many or do not align."""
     references: dict[Sample, str] = {}
-    preprocessor = Preprocessor(channels)
     for sample in samples:
         if references and _matches(preprocessor, sample):
             continue
-        references[sample] = packed(to_pixels(sample.image, channels))
-        preprocessor.add_reference(unpacked(references[sample], channels))
+        references[sample] = packed(preprocessor.pixels(sample.image))
+        preprocessor.add_reference(unpacked(references[sample], preprocessor.channels))
         if len(references) > MAX_REFERENCES or not _matches(preprocessor, sample):
             return {}
     return references

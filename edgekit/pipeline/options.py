@@ -1,6 +1,6 @@
 """The options that every training command takes."""
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from edgekit.core.manifest import Record, Symmetry
 
@@ -19,6 +19,7 @@ class Options(Record):
     turn: bool = True
     pretrained: bool = True
     overwrite: bool = False
+    bit_depth: int | None = Field(default=None, ge=8, le=16)
 
     @classmethod
     def of(cls, *values: object) -> "Options":

@@ -85,6 +85,7 @@ class Pipeline:
             return checkpoint
         if interrupted := saved_progress(folder / STATE):
             self.clock.charge(interrupted.seconds)
+        _ = data.pictures  # Measured now, so that its time counts against the budget.
         draft = stage.prepare(data, folder)
         draft = self._train(draft, data, self._budget(share), folder)  # The time that preparation took is now counted.
         return self._save(complete_manifest(stage.finish(draft, data), stage.command, data), folder)

@@ -7,16 +7,16 @@ from statistics import median_high
 import numpy as np
 
 from edgekit.core.boxes import sides
-from edgekit.core.images import unpacked
 from edgekit.core.manifest import Preprocessing
 from edgekit.data import Dataset, Sample
-from edgekit.data.similarity import signatures_of
-from edgekit.runtime.preprocess import Preprocessor
+from edgekit.data.similarity import bit_depth_of, signatures_of
 
 SMALL_BOX, LARGE_BOX = 16, 256  # Pixels. The coarsest head of a fast student is meant for the latter.
 
 
-def choose_preprocessing(dataset: Dataset, golden: bool = False, keep: Preprocessing | None = None) -> Preprocessing:
+def choose_preprocessing(
+    dataset: Dataset, golden: bool = False, keep: Preprocessing | None = None, bit_depth: int | None = None
+) -> Preprocessing:
     """Return the preprocessing for the training split. Its `multiple` is set when a model is built.
 
     keep: that of a model which must see the same pixels. Only the image sizes are then measured.
@@ -25,22 +25,21 @@ def choose_preprocessing(dataset: Dataset, golden: bool = False, keep: Preproces
     scale = keep.scale if keep else _scale_for(train)
     widths, heights = zip(*(sample.shrunk(scale).size for sample in train), strict=True)
     usual, largest = (median_high(widths), median_high(heights)), (max(widths), max(heights))
+    bit_depth = bit_depth or (keep and keep.bit_depth) or bit_depth_of(dataset.samples)
     if keep:
-        return keep.model_copy(update={"golden": golden, "usual_size": usual, "largest_size": largest})
+        return keep.model_copy(
+            update={"golden": golden, "usual_size": usual, "largest_size": largest, "bit_depth": bit_depth}
+        )
     return Preprocessing(
         channels=1 if all(signature.grey for signature in signatures_of(train)) else 3,
         golden=golden,
         aligns=golden and not dataset.aligned_golden,
         scale=scale,
+        bit_depth=bit_depth,
         multiple=1,
         usual_size=usual,
         largest_size=largest,
     )
-
-
-def preprocessor_for(wanted: Preprocessing) -> Preprocessor:
-    references = [unpacked(each, wanted.channels) for each in wanted.references]
-    return Preprocessor(wanted.channels, wanted.scale, wanted.aligns, references, wanted.bit_depth)
 
 
 def _scale_for(samples: Sequence[Sample]) -> int:

@@ -62,7 +62,8 @@ class PseudoLabeller:
         signatures_of(extra)  # Decodes every image, and so finds the broken ones.
         self.job = {"unlabelled": replace(data.dataset, splits={"train": extra}).fingerprint()} if places else {}
         scaled = dict(zip(data.dataset.split("train"), data.train, strict=True))
-        self._data, self._extra = data, [scaled.get(each) or each.shrunk(data.preprocessing.scale) for each in extra]
+        self._data = replace(data, unlabelled=[each for each in extra if each not in scaled]) if extra else data
+        self._extra = [scaled.get(each) or each.shrunk(data.preprocessing.scale) for each in extra]
         # A class that has no more boxes than its shots has not been labelled throughout the dataset.
         missing = [label for label, name in enumerate(teacher.classes) if counts[name] <= few_shot.get(name, 0)]
         self._missing_classes = missing if places or few_shot else []
@@ -91,7 +92,7 @@ class PseudoLabeller:
         """Write each sample's rows, or null for an unlabelled image that there was no time for."""
         if file.exists():
             return
-        predictor = teacher.predictor()
+        predictor = self._data.camera_for(teacher.predictor())
         missing, every_class = self._missing_classes, range(len(predictor.classes))
         labelled, found = set(self._data.train), {}
         for sample in _while_time_lasts(self._extra, clock, "labelling"):

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,16 +11,20 @@ import torch
 from edgekit.checkpoint import Checkpoint
 from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.manifest import BY_SIMILARITY, Manifest, Preprocessing, Symmetry
+from edgekit.core.manifest import BY_SIMILARITY, Manifest, PictureRange, Preprocessing, Symmetry
 from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.checks import warnings_for
 from edgekit.data.golden import with_golden
+from edgekit.data.similarity import short_hashes
 from edgekit.data.splits import with_validation
+from edgekit.inspection.picture_range import WIDE_LIGHT, range_of
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
 from edgekit.nn.spec import Spec
 from edgekit.pipeline.options import Options
-from edgekit.pipeline.preprocessing import choose_preprocessing, preprocessor_for
+from edgekit.pipeline.preprocessing import choose_preprocessing
+from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.preprocess import Preprocessor
 from edgekit.train.data.cache import ImageCache
 
 
@@ -36,10 +41,23 @@ class TrainingSet:
     group: str
     fingerprint: str
     warnings: Sequence[str] = ()
+    unlabelled: Sequence[Sample] = ()  # The images in `train` that are not in `dataset`, at their own scale.
 
     @property
     def validation(self) -> list[Sample]:
         return self.dataset.splits.get("val", [])
+
+    @cached_property
+    def pictures(self) -> PictureRange | None:
+        return range_of([*self.dataset.splits["train"], *self.unlabelled], self.images.preprocessor, WIDE_LIGHT)
+
+    @property
+    def image_hashes(self) -> set[str]:
+        return set(short_hashes([*self.dataset.splits["train"], *self.unlabelled]))
+
+    def camera_for(self, predictor: Predictor) -> Predictor:
+        """Return a model that reads these images, even if it was trained on images of another bit depth."""
+        return predictor.for_camera(bit_depth=self.preprocessing.bit_depth)
 
     def box_counts(self) -> Counter[str]:
         labels = (label for sample in self.train for label in sample.labels if label != IGNORE)
@@ -88,8 +106,8 @@ def open_training_set(
     warnings, train = warnings_for(dataset), dataset.split("train")
     if "val" in dataset.splits:
         dataset.split("val")  # Raises an error if the split cannot be scored.
-    preprocessing = choose_preprocessing(dataset, golden, keep)
-    images = ImageCache(preprocessor_for(preprocessing))
+    preprocessing = choose_preprocessing(dataset, golden, keep, options.bit_depth)
+    images = ImageCache(Preprocessor.of(preprocessing))
     if golden:
         _check_golden_pairs(dataset, images)
     for warning in warnings:

@@ -29,7 +29,7 @@ def validate(model: Path, data: TrainingSet) -> Validation:
     """Score a stage's checkpoint or its ONNX file, and record in its manifest whether it has learned."""
     samples = _samples_to_score(data)
     with load_for_many(model) as predictor:
-        accuracy, found = score(predictor, samples)
+        accuracy, found = score(data.camera_for(predictor), samples)
     not_learned = why_not_learned(samples, found, predictor.thresholds, accuracy.ap50)
     record_not_learned(model, not_learned)
     return Validation(model, accuracy, found, not_learned)
@@ -37,7 +37,7 @@ def validate(model: Path, data: TrainingSet) -> Validation:
 
 def validation_seconds(checkpoint: Checkpoint, data: TrainingSet) -> float:
     """Estimate how long scoring will take, from one image."""
-    predictor, samples = checkpoint.predictor(), _samples_to_score(data)
+    predictor, samples = data.camera_for(checkpoint.predictor()), _samples_to_score(data)
     for _ in range(2):  # The first call is slow for reasons that do not recur.
         started = time.monotonic()
         predictor.predict(samples[0].image, samples[0].golden, min_score=1)

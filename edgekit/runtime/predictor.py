@@ -11,7 +11,7 @@ import numpy as np
 from edgekit.core.boxes import Detections, clip, sides
 from edgekit.core.console import track
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import ImageLike, Size, unpacked
+from edgekit.core.images import ImageLike, Size
 from edgekit.core.manifest import Manifest
 from edgekit.core.masks import Masks
 from edgekit.runtime.nms import suppress
@@ -37,9 +37,7 @@ class Predictor:
         self.classes = manifest.classes
         stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
         self.thresholds = np.array(stored, np.float32)
-        wanted = manifest.preprocessing
-        references = [unpacked(each, wanted.channels) for each in wanted.references]
-        self.preprocessor = Preprocessor(wanted.channels, wanted.scale, wanted.aligns, references, wanted.bit_depth)
+        self.preprocessor = Preprocessor.of(manifest.preprocessing)
 
     def for_camera(self, scale: float | None = None, bit_depth: int | None = None) -> "Predictor":
         """Return a view of this model, which shares its network, for another camera. None keeps this one's setting.

@@ -12,7 +12,8 @@ import numpy as np
 
 from edgekit.core.bit_depth import check_bit_depth, evident_depth
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.images import ImageLike, Size, decode, image_size, name_of, to_pixels
+from edgekit.core.images import ImageLike, Size, decode, image_size, name_of, to_pixels, unpacked
+from edgekit.core.manifest import Preprocessing
 
 if TYPE_CHECKING:
     from edgekit.runtime.align import Alignment, Golden
@@ -49,6 +50,11 @@ class Preprocessor:
             self.add_reference(pixels)
         self._goldens: dict[Hashable, Golden] = {}
         self._lock = threading.Lock()
+
+    @classmethod
+    def of(cls, wanted: Preprocessing) -> "Preprocessor":
+        references = [unpacked(each, wanted.channels) for each in wanted.references]
+        return cls(wanted.channels, wanted.scale, wanted.aligns, references, wanted.bit_depth)
 
     def __call__(self, image: ImageLike, golden: ImageLike | None = None) -> Frame:
         frame = self.alone(image)

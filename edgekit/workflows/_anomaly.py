@@ -8,6 +8,7 @@ from edgekit.checkpoint import spec_named
 from edgekit.core.console import ProgressCallback, reporting_to, say
 from edgekit.core.errors import EdgekitError, GateError
 from edgekit.core.files import PathLike
+from edgekit.inspection.learning import why_blind
 from edgekit.nn.spec import Spec
 from edgekit.pipeline.anomaly import Anomaly
 from edgekit.pipeline.good_boards import MAX_REFERENCES, open_good_boards
@@ -21,7 +22,6 @@ from edgekit.workflows._export import export
 
 COMPARE = "compare"
 EXPORT_SECONDS = 15
-MIN_CAUGHT = 0.5  # A model that finds a smaller share of the painted blemishes has not learned.
 
 
 def anomaly(
@@ -37,6 +37,7 @@ def anomaly(
     mirror: bool = False,
     turn: bool = False,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> AnomalyResult:
     """Learn good boards, and leave a checkpoint and `model.onnx` for `inspect --anomaly`.
@@ -48,7 +49,9 @@ def anomaly(
     pixel_loss: the weight of that loss, for Tinynomaly.
     without: "blemishes", to train Tinynomaly with only its paper's losses.
     """
-    options = Options.checked(minutes=minutes, steps=steps, seed=seed, mirror=mirror, turn=turn, overwrite=overwrite)
+    options = Options.checked(
+        minutes=minutes, steps=steps, seed=seed, mirror=mirror, turn=turn, overwrite=overwrite, bit_depth=bit_depth
+    )
     if method:
         spec_named(method, "method")
     with reporting_to(progress):
@@ -69,7 +72,7 @@ def anomaly(
             if not file.exists():
                 export(pipeline.folder, out=file, images=data.validation[0].image)
             details = manifest.lineage[-1].details
-            not_learned = _why_not_learned(details.caught or 0)
+            not_learned = why_blind(details.caught or 0)
             record_not_learned(file, not_learned)
 
     names = [sample.image.name for sample in data.validation]
@@ -93,7 +96,3 @@ def _spec_for(method: str, without: Sequence[str], pixel_loss: float) -> Spec:
     if "pixel_loss" not in type(spec).model_fields:
         raise EdgekitError(f"{method} has no pixel loss. --pixel-loss is only for --method tinynomaly")
     return spec.checked(**spec.model_dump() | {"pixel_loss": pixel_loss})
-
-
-def _why_not_learned(caught: float) -> str | None:
-    return f"it found only {caught:.0%} of the blemishes painted on good boards" if caught < MIN_CAUGHT else None

@@ -29,7 +29,7 @@ def demo(
     progress: ProgressCallback | None = None,
 ) -> RunReport:
     """Draw boards with defects into `out/.boards`, and `run` on them."""
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, None)
     folder, boards = Path(out), Path(out, ".boards")
     refuse_foreign(folder, overwrite)
     speedup = SPEEDUP if overwrite else saved_job(folder).get("speedup", SPEEDUP)

@@ -34,6 +34,7 @@ def distill(
     turn: bool = True,
     pretrained: bool = True,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> StageResult:
     """Train a new student under a teacher, which is a checkpoint or any object that follows the `Teacher` protocol.
@@ -42,7 +43,7 @@ def distill(
     losses: those of the recipe's losses to use.
     unlabelled: one or more images or folders, for the teacher to label.
     """
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     spec = spec_named(student, "student")
     with reporting_to(progress):
         pipeline = Pipeline("distill", out, options)

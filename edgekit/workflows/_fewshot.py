@@ -28,10 +28,11 @@ def fewshot(
     turn: bool = True,
     pretrained: bool = True,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> StageResult:
     """Add the classes of `data` that a teacher does not know, from `shots` boxes of each, or by default from all."""
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     if shots is not None and shots < 1:
         raise EdgekitError(f"--shots must be at least 1, but it is {shots}")
     with reporting_to(progress):

@@ -35,6 +35,7 @@ def prune(
     turn: bool = True,
     pretrained: bool = True,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> StageResult:
     """Make a student `speedup` times as fast, then train it under `teacher`, which by default is itself unpruned.
@@ -43,7 +44,7 @@ def prune(
     retrain: use every loss and a high learning rate, or else only fine-tune. By default it is retrained if
         `minutes` is over half of the time that it was last trained for.
     """
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     goal = Goal.checked(speedup=speedup, target=target, runtime=runtime)
     onnx_runner(runtime)  # Raises an error if it is not installed.
     with reporting_to(progress):

@@ -30,10 +30,11 @@ def quantize(
     turn: bool = True,
     pretrained: bool = True,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> StageResult:
     """Calibrate a student for INT8. With `qat`, also fine-tune it under `teacher`, by default itself in float."""
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     if (teacher or unlabelled) and not qat:
         raise EdgekitError("calibration uses no teacher and no unlabelled images. Add --qat to fine-tune with them")
     with reporting_to(progress):

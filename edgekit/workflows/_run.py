@@ -85,6 +85,7 @@ def run(
     turn: bool = True,
     pretrained: bool = True,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> RunReport:
     """Go from labelled images to `out/model.onnx`, and return the contents of `out/report.json`.
@@ -98,7 +99,7 @@ def run(
     unlabelled: one or more images or folders, for the teacher to label.
     update: if the data or settings have changed, redo the stages that they affect, and keep the others.
     """
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     check_escape_rate(max_escape)
     with reporting_to(progress):
         pipeline = Pipeline("run", out, options)
@@ -133,6 +134,8 @@ def _open_data_and_teacher(
     """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
     options, name = pipeline.options, str(teacher)
     if name not in TEACHERS and Path(teacher).exists():
+        if Path(teacher).resolve() in [(pipeline.folder / stage).resolve() for stage in STAGES[1:]]:
+            raise EdgekitError(f"{teacher} is an input of this command and must not be replaced. Choose another --out")
         start = Checkpoint.load_detector(teacher)
         training_set = open_training_set(data, options, start.manifest)
     else:

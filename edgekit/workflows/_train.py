@@ -28,10 +28,11 @@ def train(
     turn: bool = True,
     pretrained: bool = True,
     overwrite: bool = False,
+    bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
 ) -> StageResult:
     """Train a teacher, or a student on its own. `without` names parts of the model to switch off, for an ablation."""
-    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite)
+    options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     spec = spec_named(model).without_parts(without)
     with reporting_to(progress):
         pipeline = Pipeline("train", out, options)

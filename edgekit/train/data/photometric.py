@@ -13,10 +13,13 @@ from edgekit.core.images import is_thresholded
 PAIR_SHIFT = 0.5  # The most that each picture of a pair is moved, in pixels.
 PAIR_GAIN = 0.05
 NOISE = 4.5  # The largest standard deviation, in grey levels.
-GAIN, CONTRAST = 0.8, 0.4  # The largest changes, as natural logarithms. `inspect` accepts the middle of this range.
+GAIN, CONTRAST = 0.8, 0.5  # The largest changes, as natural logarithms. `inspect` accepts the middle of this range.
+# Only this share of the crops gets that range, and the others a small part of it. Colour and brightness are cues to a
+# class, which a small model is slow to learn if every crop distorts them.
+WIDE_SHARE, NARROW = 0.4, 0.2
 OFFSET = 0.15  # As a share of the crop's brightness.
 BRIGHTEST = 230  # A gain stops short of lifting a crop's mean above this, which would wash out its defects.
-BLUR_SHARE, BLUR = 0.15, 1.5  # The share of photographs that are blurred, and the largest sigma in pixels.
+BLUR_SHARE, BLUR = 0.08, 1.2  # The share of photographs that are blurred, and the largest sigma in pixels.
 
 
 def jitter_light(rng: np.random.Generator, crop: np.ndarray) -> np.ndarray:
@@ -25,7 +28,8 @@ def jitter_light(rng: np.random.Generator, crop: np.ndarray) -> np.ndarray:
         across, down = rng.uniform(0.3, BLUR, 2)
         crop = np.atleast_3d(cv2.GaussianBlur(np.ascontiguousarray(crop), (0, 0), across, sigmaY=down))
     mean = max(1.0, crop[::4, ::4].mean())
-    gain, contrast, offset = rng.triangular(-1, 0, 1, size=3) * (GAIN, CONTRAST, OFFSET)
+    reach = 1 if rng.random() < WIDE_SHARE else NARROW
+    gain, contrast, offset = rng.triangular(-1, 0, 1, size=3) * (GAIN, CONTRAST, OFFSET) * reach
     levels = (np.arange(256) - mean) * np.exp(contrast) + mean * (1 + offset)
     return (levels * min(np.exp(gain), max(1, BRIGHTEST / mean))).clip(0, 255).astype(np.uint8).take(crop)
 
