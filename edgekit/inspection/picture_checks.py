@@ -33,7 +33,6 @@ class Limit(NamedTuple):
     slack: float = 0.0
 
 
-# Training blurs and relights its pictures further than this.
 LIMITS = (
     Limit("contrast", FAINT, 0.8),
     Limit("local_contrast", FAINT, 0.8),

@@ -4,7 +4,7 @@ The golden board is what gets moved, so that the picture keeps its sharpness and
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ FEWEST_LANDMARKS = 6
 SLIP = 1.0  # Pixels by which a landmark may disagree with the others.
 SHADING, LIGHT = 4, 12  # Blurs, in pixels of the thumbnail.
 LEAST_LIKENESS = 0.75  # The correlation between the details of the two thumbnails.
+START_ANGLES = (0, -2, 2)  # Tried in turn. On a turned board, a repeated pattern can suggest the wrong shift.
 LEAST_IN_VIEW = 0.9
 MAX_GAIN = 1.9
 UNIT_GAIN = 128  # As a byte.
@@ -61,14 +62,20 @@ class Golden:
     def levels(self) -> Levels:
         return measure(self.pixels).levels
 
-    def over(self, picture: np.ndarray) -> Alignment:
+    def over(self, picture: np.ndarray, angles: Sequence[float] = START_ANGLES) -> Alignment:
         thumbnail = halved(picture, self._halvings)
         if min(*thumbnail.shape[:2], *self._detail.shape) < WINDOW:
             raise Mismatch("it is too small to align")
         detail = _detail(thumbnail)
         # Long parallel traces can fix no position, and then the two may be in place already.
-        fits = [(self._likeness(detail, fit), fit) for fit in (np.eye(3), self._roughly(detail)) if fit is not None]
-        likeness, rough = max(fits, key=lambda each: each[0])
+        likeness, rough = self._likeness(detail, np.eye(3)), np.eye(3)
+        for degrees in angles:
+            if (fit := self._roughly(detail, degrees)) is not None and (
+                score := self._likeness(detail, fit)
+            ) > likeness:
+                likeness, rough = score, fit
+            if likeness >= LEAST_LIKENESS:
+                break
         if likeness < LEAST_LIKENESS:
             raise Mismatch("it shows another board, or lies too far from its place")
         if (share := self._in_view(detail, rough).mean()) < LEAST_IN_VIEW:
@@ -82,15 +89,16 @@ class Golden:
         beyond = cv2.fillConvexPoly(np.ones(picture.shape[:2], np.uint8), outline, 0, shift=FRACTION_BITS)
         return Alignment(np.atleast_3d(cv2.copyTo(picture, beyond, laid)), matrix, self)
 
-    def _roughly(self, detail: np.ndarray) -> np.ndarray | None:
+    def _roughly(self, detail: np.ndarray, degrees: float) -> np.ndarray | None:
         """Return the 3×3 transform between the thumbnails: first a shift of any length, then a small turn."""
         height, width = self._detail.shape
-        fitted = self._taken_back(detail, np.eye(3))
+        start = np.vstack([cv2.getRotationMatrix2D((width / 2, height / 2), degrees, 1), (0, 0, 1)])
+        fitted = self._taken_back(detail, start)
         shift, _ = cv2.phaseCorrelate(
             *(each[: height & ~1, : width & ~1] - np.float32(128) for each in (self._detail, fitted))
         )
         found, followed = _follow(self._detail, fitted, self._corners, levels=2, shift=shift)
-        return _fit(self._corners[followed], found[followed], cv2.estimateAffinePartial2D)
+        return _fit(self._corners[followed], moved(found[followed], start), cv2.estimateAffinePartial2D)
 
     def _exactly(self, picture: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """Only small patches are compared, so that this takes no longer on a larger board."""

@@ -5,6 +5,7 @@ import os
 import threading
 import zlib
 from collections.abc import Hashable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -83,12 +84,13 @@ class Preprocessor:
         """Return an image's frame with the channels of the model's own golden board added, if it has any."""
         if not self._references:
             return frame
-        from edgekit.runtime.align import Mismatch
+        from edgekit.runtime.align import START_ANGLES, Mismatch
 
         causes = []
-        for board in self._references:
+        # Most references are of other boards, so the slower tries wait until all have had the first.
+        for angles, board in product((START_ANGLES[:1], START_ANGLES[1:]), self._references):
             try:
-                return stacked_with(frame, board.over(frame.pixels))
+                return stacked_with(frame, board.over(frame.pixels, angles))
             except Mismatch as error:
                 causes.append(str(error))
         cause = min(causes, key=causes.count)  # The rarest cause is that of the right board, if any is right.

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -14,6 +14,7 @@ BOARD = good_board(side=700)[:601]
 
 
 @settings(max_examples=12)
+@example(x=13, y=0, degrees=-2, channels=1)
 @given(x=st.floats(-15, 15), y=st.floats(-15, 15), degrees=st.floats(-3, 3), channels=st.sampled_from([1, 3]))
 def test_a_golden_board_is_laid_to_a_fraction_of_a_pixel_and_in_the_same_light(x, y, degrees, channels):
     picture, matrix = by_camera(to_pixels(BOARD, channels), x, y, degrees)

@@ -73,7 +73,7 @@ def test_an_old_class_that_shots_are_taken_for_is_not_trusted(base, tmp_path, ca
         file.write_text(file.read_text().replace("wedge", "sliver"))
     checkpoint = Checkpoint.load(base)
     samples = open_dataset(alike).for_classes(("diamond", "wedge", "sliver"), "").samples
-    completed, confused = with_old_classes(checkpoint, samples)
+    completed, confused = with_old_classes(checkpoint.predictor(), samples)
     assert confused == {1} and {label for each in completed for label in each.labels} == {2, 0, IGNORE}
     workflows.fewshot(base, alike, out=tmp_path / "out", steps=1)
     assert "look like wedge" in capsys.readouterr().err
