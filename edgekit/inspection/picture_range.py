@@ -14,7 +14,7 @@ from edgekit.data import Sample
 from edgekit.data.similarity import boards_of
 from edgekit.runtime.preprocess import Preprocessor
 
-NARROW_LIGHT, WIDE_LIGHT = 1.2, 1.45  # For a model of unknown training, and for one trained with `jitter_light`.
+NARROW_LIGHT, WIDE_LIGHT = 1.2, 1.3  # For a model of unknown training, and for one trained with `jitter_light`.
 OUTLIERS = 0.005  # The share of the pictures at each end that is left out, so that one bad picture widens nothing.
 MAX_PICTURES = 1000
 

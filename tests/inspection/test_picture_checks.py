@@ -68,7 +68,7 @@ def test_new_boards_from_the_same_camera_pass(known):
         board = good_board(design, 256)
         assert judged(by_camera(board)[0], known).reason == "nothing found"
         assert judged(by_camera(board)[0], known, golden=board).reason == "nothing found"
-    assert judged(BOARD * 0.75, known, golden=BOARD).verdict == "PASS"
+    assert judged(BOARD * 0.8, known, golden=BOARD).verdict == "PASS"
 
 
 def test_a_model_with_no_record_of_its_pictures_still_stops_the_worst():
