@@ -41,7 +41,7 @@ def runtime_for(path: Path, asked: str | None = None) -> str:
         raise EdgekitError(f"{path}: no such model")
     usual = "pytorch" if path.is_dir() else "tensorrt" if is_engine(path) else "onnxruntime"
     if asked and KINDS[asked] != KINDS[usual]:
-        raise EdgekitError(f"{path} is {KINDS[usual]}, which {asked} cannot run; see edgekit export")
+        raise EdgekitError(f"{path} is {KINDS[usual]}, which {asked} cannot run; convert it with edgekit export")
     return asked or usual
 
 

@@ -10,7 +10,7 @@ from edgekit.cli import deployment, inference, synth, training
 from edgekit.core.errors import EdgekitError
 
 app = typer.Typer(
-    help="From labelled circuit-board images to a small, fast, verified detector.",
+    help="Train a small, fast defect detector on labelled circuit-board images, and inspect boards with it.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

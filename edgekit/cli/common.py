@@ -12,19 +12,23 @@ from edgekit.core.console import console
 
 T = TypeVar("T")
 
-Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder or its annotation file.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint, an ONNX file or an engine.")]
-Golden = Annotated[Path | None, Option(help="The golden board, or a folder of them.")]
-Good = Annotated[list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects; repeatable.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder, or one label file in it.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint folder, an ONNX file or a TensorRT engine.")]
+Golden = Annotated[Path | None, Option(help="A golden (defect-free) board's picture, or a folder of them.")]
+Good = Annotated[
+    list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects. It can be repeated.")
+]
 MaxEscape = Annotated[float, Option(metavar="RATE", help="The share of defects that may go unreported.")]
-Scale = Annotated[float | None, Option(help="How many times as large things appear as in training.")]
+Scale = Annotated[float | None, Option(help="The magnification relative to training: 2 if things look twice as large.")]
 BitDepth = Annotated[int | None, Option(metavar="N", help="The bit depth of a camera that saves 16-bit files.")]
-Group = Annotated[str | None, Option(metavar="REGEX|auto|image", help="The board in a file's name, to hold out whole.")]
-Out = Annotated[Path, Option(metavar="DIR", help="Where to write. The same command again resumes.")]
+Group = Annotated[
+    str | None, Option(metavar="REGEX|auto|image", help="Which images show one board, and so must stay in one split.")
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The output folder. Repeat the command to resume.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]
-Runtime = Annotated[str | None, Option(metavar="NAME", help="For an ONNX file, onnxruntime or openvino.")]
-Threads = Annotated[int | None, Option(help="CPU threads; all cores by default.")]
+Runtime = Annotated[str | None, Option(metavar="NAME", help="Run an ONNX file in onnxruntime or in openvino.")]
+Threads = Annotated[int | None, Option(help="How many CPU threads to use. By default, all cores are used.")]
 
 
 def names_in(listed: str | None) -> list[str] | None:

@@ -23,7 +23,7 @@ def _engine(metavar: str, help: str) -> Any:
 
 def check(
     data: Data,
-    out: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page, with pictures.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a web page with pictures.")] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
@@ -50,7 +50,11 @@ def export(
     out: Annotated[Path, Option(metavar="FILE", help="Write this file.")],
     format: Annotated[str, Option(metavar="onnx|tensorrt|onnx-tensorrt", help="Write this kind of file.")] = "onnx",
     precision: Annotated[
-        str | None, Option(metavar="fp32|fp16|int8", help="The default is the source's, or fp16 for a float engine.")
+        str | None,
+        Option(
+            metavar="fp32|fp16|int8",
+            help="The number format. By default it is unchanged, but a floating-point model gives an fp16 engine.",
+        ),
     ] = None,
     images: Annotated[Path | None, Option(help="Check the result on these images, not on generated boards.")] = None,
     size: Annotated[str | None, _engine("N|WxH", "Tune for this image size, not for that of training.")] = None,
@@ -88,16 +92,22 @@ def export(
 
 
 def bench(
-    models: Annotated[list[Path], Argument(metavar="MODEL...", help="Models, or earlier results as .json.")],
+    models: Annotated[
+        list[Path], Argument(metavar="MODEL...", help="Models to time, or .json files of earlier results.")
+    ],
     size: Annotated[str | None, Option(metavar="N|WxH,...", help="Time these image sizes (default: 640).")] = None,
     batch: Annotated[str, Option(metavar="N,...", help="Time these numbers of images at once.")] = "1",
     threads: Threads = None,
     runtime: Runtime = None,
     seconds: Annotated[float, Option(help="Time each row of the table for this long.")] = 2.0,
-    sustain: Annotated[float, Option(metavar="SECONDS", help="Also run each row this long, to show throttling.")] = 0,
+    sustain: Annotated[
+        float, Option(metavar="SECONDS", help="Also run each row this long, to see if heat slows the device.")
+    ] = 0,
     image: Annotated[Path | None, Option(help="Time on this picture, not on a generated board.")] = None,
     memory: Annotated[bool, Option(help="Measure each row's peak memory, in a separate process.")] = True,
-    out: Annotated[list[Path] | None, Option(metavar="FILE", help="Save as .json, .csv or .html; repeatable.")] = None,
+    out: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="Save as .json, .csv or .html. It can be repeated.")
+    ] = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:

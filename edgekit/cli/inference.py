@@ -53,11 +53,14 @@ def predict(
     model: Model,
     images: Annotated[list[Path], Argument(metavar="IMAGE|DIR...")],
     golden: Golden = None,
-    min_score: Annotated[float | None, Option(help="In place of the model's thresholds, or 0.3.")] = None,
+    min_score: Annotated[
+        float | None,
+        Option(help="The lowest score to report. By default, the model's thresholds, or 0.3 if it has none."),
+    ] = None,
     scale: Scale = None,
     bit_depth: BitDepth = None,
     draw: Annotated[Path | None, Option(metavar="DIR", help="Save the images with their detections.")] = None,
-    heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Save where the model sees each class.")] = None,
+    heat_maps: Annotated[Path | None, Option(metavar="DIR", help="Save a heat map of each class's scores.")] = None,
     threads: Threads = None,
     runtime: Runtime = None,
     overwrite: Overwrite = False,
@@ -90,8 +93,11 @@ def predict(
 def evaluate(
     model: Model,
     data: Data,
-    split: Annotated[str | None, Option(metavar="NAME", help="By default test, or else val.")] = None,
-    min_score: Annotated[float | None, Option(help="The threshold for precision, recall and F1.")] = None,
+    split: Annotated[
+        str | None,
+        Option(metavar="NAME", help="The split to score. By default test, or val if there is no test split."),
+    ] = None,
+    min_score: Annotated[float | None, Option(help="The threshold for precision, recall, F1 and escapes.")] = None,
     good: Good = None,
     scale: Scale = None,
     bit_depth: BitDepth = None,
@@ -99,7 +105,7 @@ def evaluate(
     runtime: Runtime = None,
     json: Json = False,
 ) -> None:
-    """Score a model by COCO's average precision, log-average miss rate, and precision, recall and F1."""
+    """Score a model on labelled images: average precision (AP), miss rate, precision, recall, F1 and escapes."""
 
     def describe(scored: "Evaluation") -> Iterator[str]:
         rows = [("all", scored), *scored["per_class"].items()]
@@ -135,9 +141,9 @@ def _describe_escapes(seen: "EscapesAndBound") -> Iterator[str]:
 def threshold(
     model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file or an engine.")],
     data: Data,
-    out: Annotated[Path, Option(metavar="FILE", help="The model again, with its thresholds.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to save the model with its new thresholds.")],
     max_escape: MaxEscape = 0.01,
-    split: Annotated[str | None, Option(metavar="NAME", help="By default val.")] = None,
+    split: Annotated[str | None, Option(metavar="NAME", help="The split to fit on. By default val.")] = None,
     good: Good = None,
     scale: Scale = None,
     bit_depth: BitDepth = None,
@@ -146,12 +152,12 @@ def threshold(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Fit each class's threshold to a wanted escape rate, and say what that promises and costs."""
+    """Fit each class's threshold to an escape rate, and report the escapes and false calls to expect."""
 
     def describe(fit: "ThresholdResult") -> Iterator[str]:
         lines = ([name, fit["thresholds"][name], *each.values()] for name, each in fit["per_class"].items())
         title = f"{fit['split']}, {fit['boards']} boards"
-        yield from table([[title, "Threshold", "Defects", "Escaped", "False calls a board"], *lines])
+        yield from table([[title, "Threshold", "Defects", "Escaped", "False calls per board"], *lines])
         yield from ("", *fit["statements"])
         if fit["not_learned"]:
             yield f"This model has not learned these defects, so it will pass no board: {fit['not_learned']}."
@@ -176,14 +182,19 @@ def threshold(
 
 def inspect(
     model: Model,
-    images: Annotated[list[str], Argument(metavar="IMAGE|DIR...", help="Or - to read paths from standard input.")],
+    images: Annotated[
+        list[str], Argument(metavar="IMAGE|DIR...", help="Images or folders. Pass - to read paths from standard input.")
+    ],
     golden: Golden = None,
     scale: Scale = None,
     bit_depth: BitDepth = None,
     ignore: Annotated[
-        list[str] | None, Option(metavar="X1,Y1,X2,Y2", help="A region to leave out. It can be repeated.")
+        list[str] | None,
+        Option(metavar="X1,Y1,X2,Y2", help="A region in which findings do not count. It can be repeated."),
     ] = None,
-    anomaly: Annotated[Path | None, Option(metavar="MODEL", help="Also mark what is unlike a good board.")] = None,
+    anomaly: Annotated[
+        Path | None, Option(metavar="MODEL", help="An anomaly model, to also mark whatever is unlike a good board.")
+    ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="A folder for records and pictures.")] = None,
     threads: Threads = None,
     runtime: Runtime = None,

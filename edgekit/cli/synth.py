@@ -25,19 +25,25 @@ def synth(
     data: Annotated[Path, Argument(metavar="DATA", help="A dataset, or a folder of good boards.")],
     method: Annotated[str, Option(metavar="paint|controlnet", help="Paint new defects, or redraw labelled images.")],
     out: Out,
-    count: Annotated[int | None, Option(help="Make this many images, not 600 painted or one variant each.")] = None,
+    count: Annotated[
+        int | None, Option(help="How many images to make. By default, 600 painted ones, or one variant of each image.")
+    ] = None,
     seed: Annotated[int, Option(help="Another seed gives other images.")] = 0,
     group: Group = None,
     kinds: Annotated[str | None, _paint("open,short,...", "Paint these defects, not the dataset's classes.")] = None,
     copper: Annotated[str | None, _paint("dark|light", "Say whether copper is the dark or light colour.")] = None,
     margin: Annotated[float | None, _paint("PIXELS", "Leave this much room between a defect and its box.")] = None,
-    condition: Annotated[str | None, _controlnet("canny|depth|hed", "By default, Canny edges are preserved.")] = None,
+    condition: Annotated[
+        str | None, _controlnet("canny|depth|hed", "What to preserve when redrawing. By default, Canny edges.")
+    ] = None,
     prompt: Annotated[str | None, _controlnet("TEXT", "Describe the boards. By default CLIP does that.")] = None,
     negative_prompt: Annotated[str | None, _controlnet("TEXT", "Describe what the images must not show.")] = None,
     steps: Annotated[int | None, _controlnet("N", "Take this many DDIM steps (default: 20).")] = None,
     guidance: Annotated[float | None, _controlnet("X", "Follow the prompt this closely (default: 7).")] = None,
     strength: Annotated[float | None, _controlnet("X", "Redraw this much, from 0 to 1 (default: 0.3).")] = None,
-    teacher: Annotated[Path | None, _controlnet("MODEL", "Drop a variant if this model loses a defect in it.")] = None,
+    teacher: Annotated[
+        Path | None, _controlnet("MODEL", "Drop a variant if this model no longer finds one of its defects.")
+    ] = None,
     diffusion: Annotated[str | None, _controlnet("NAME|DIR", "Use this in place of Stable Diffusion 1.5.")] = None,
     controlnet: Annotated[str | None, _controlnet("NAME|DIR", "Use this in place of the usual ControlNet.")] = None,
     annotator: Annotated[str | None, _controlnet("NAME|DIR", "Find depth or HED edges with this model.")] = None,

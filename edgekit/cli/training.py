@@ -24,9 +24,14 @@ Turn = Annotated[bool, Option(help="Also train on images turned by 90, 180 and 2
 Pretrained = Annotated[bool, Option(help="Start a new teacher from downloaded weights. Other models ignore this.")]
 Student = Annotated[str, Option(metavar="NAME", help="Choose ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint folder.")]
-Tutor = Annotated[Path | None, Option(metavar="CKPT", help="The teacher to fine-tune under. By default, the student.")]
+Tutor = Annotated[
+    Path | None,
+    Option(metavar="CKPT", help="The teacher for the further training. By default, the student as it was before."),
+]
 Target = Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")]
-Unlabelled = Annotated[list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label. Repeatable.")]
+Unlabelled = Annotated[
+    list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label. It can be repeated.")
+]
 SHARED = ("minutes", "steps", "seed", "with_golden", "group", "mirror", "turn", "pretrained", "overwrite", "bit_depth")
 
 
@@ -57,8 +62,12 @@ def run(
     ] = "effnetv2-fpn-s",
     student: Student = "ghost-nano",
     target: Target = "cpu",
-    speedup: Annotated[float | None, Option(help="How many times as fast pruning makes it. 1.45 by default.")] = None,
-    tolerance: Annotated[float, Option(help="How much AP and AP50 a faster model may lose and be shipped.")] = 0.01,
+    speedup: Annotated[
+        float | None, Option(help="How many times as fast pruning should make the student. The default is 1.45.")
+    ] = None,
+    tolerance: Annotated[
+        float, Option(help="How much accuracy (AP and AP50) a faster model may lose and still be chosen.")
+    ] = 0.01,
     max_escape: MaxEscape = 0.01,
     update: Annotated[bool, Option("--update", help="After a change, redo only the stages that it affects.")] = False,
     unlabelled: Unlabelled = None,
@@ -165,7 +174,9 @@ def prune(
     context: Context,
     checkpoint: Start,
     data: Data,
-    speedup: Annotated[float, Option(help="How many times as fast to make it. For a GPU, FLOPs are counted.")],
+    speedup: Annotated[
+        float, Option(help="How many times as fast to make it. For a GPU, this is judged by FLOPs, not by timing.")
+    ],
     out: Out,
     target: Target = "cpu",
     runtime: Annotated[str, Option(metavar="onnxruntime|openvino", help="The runtime to time it in.")] = "onnxruntime",
@@ -222,7 +233,11 @@ def anomaly(
     good: Annotated[Path, Argument(metavar="GOOD_DIR", help="Pictures of good boards, or a dataset that has some.")],
     out: Out,
     method: Annotated[
-        str | None, Option(metavar="compare|spotter|tinynomaly", help="By default, the first that suits the pictures.")
+        str | None,
+        Option(
+            metavar="compare|spotter|tinynomaly",
+            help="By default compare, or spotter if the pictures do not suit compare.",
+        ),
     ] = None,
     pixel_loss: Annotated[float, Option(help="The weight of Tinynomaly's pixel loss.")] = 0,
     without: Annotated[str | None, Option(metavar="blemishes", help="Train Tinynomaly on good patches only.")] = None,
@@ -240,7 +255,7 @@ def anomaly(
     def describe(done: "AnomalyResult") -> Iterator[str]:
         yield f"The {done['model']} model learned from {done['trained_on']} images, and is saved in {out}."
         yield f"Its threshold is {done['threshold']:.3g}, set on {len(done['held_out'])} held-out images."
-        yield f"It finds {done['caught']:.0%} of the test blemishes that were painted on those."
+        yield f"It finds {done['caught']:.0%} of the test blemishes that were painted on the held-out images."
         yield suggest("inspect", "MODEL", "IMAGE", "--anomaly", out / "model.onnx")
 
     options = _keywords(context, method=method, pixel_loss=pixel_loss, without=names_in(without) or ())
@@ -258,7 +273,7 @@ def _describe_stage(done: "StageResult", *data: object) -> Iterator[str]:
     if "speedup" in done:
         yield f"It is {done['speedup']:.2f} times as fast as before, measured in {done['measure']}."
     if done.get("floats"):
-        yield f"These layers stay in float, because INT8 would harm them: {', '.join(done['floats'])}."
+        yield f"These layers stay in floating point, because INT8 would harm them: {', '.join(done['floats'])}."
     if accuracy:
         of_masks = f" Its mask AP is {accuracy['mask_ap']:.3f}." if "mask_ap" in accuracy else ""
         yield f"It scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on validation.{of_masks}"

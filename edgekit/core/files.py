@@ -39,7 +39,7 @@ def _within(path: Path, most: int) -> Path:
     if not path.is_file():  # A pipe or a device might never end.
         raise ValueError("it is not a file")
     if size > most:
-        raise ValueError(f"it has {size >> 20:,} MiB, and the limit is {most >> 20:,}")
+        raise ValueError(f"it has {size >> 20:,} MiB, and the limit is {most >> 20:,} MiB")
     return path
 
 

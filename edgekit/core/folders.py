@@ -65,7 +65,11 @@ def output_folder(
         resuming = owner and not overwrite
         changed = _differences(saved_job(folder), {"group": BY_IMAGE} | job) if resuming else []
         if changed and not stale:
-            redo = "--overwrite, or --update to redo only what is stale" if job["command"] == "run" else "--overwrite"
+            redo = (
+                "--overwrite, or --update to redo only the affected stages"
+                if job["command"] == "run"
+                else "--overwrite"
+            )
             raise EdgekitError(
                 f"{folder} holds a job that differs in {', '.join(changed)}. Repeat that command to resume it "
                 f"(see {JOB}), choose another --out, or pass {redo}"

@@ -285,7 +285,9 @@ def _opened(image: Encoded | Image.Image) -> Iterator[Image.Image]:
             with _stream(image) as file, Image.open(file, formats=FORMATS) as opened:
                 yield opened
         except UnidentifiedImageError:
-            raise ValueError("not a readable image; edgekit reads PNG, JPEG, BMP, TIFF, WebP, GIF and PGM") from None
+            raise ValueError(
+                "not a readable image; edgekit reads PNG, JPEG, BMP, TIFF, WebP, GIF, PGM and PPM"
+            ) from None
 
 
 def _stream(image: Encoded) -> BinaryIO:

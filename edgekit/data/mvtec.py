@@ -39,7 +39,7 @@ def read(tree: Tree) -> Dataset:
         kind, split = image.parent.name, _split(image.parent)
         regions = [region for file in files_of.get(image, []) for region in masks[file].regions]
         if not split or image.parent.parent.parent not in products:
-            advice = "Move them into train/good, test/good or a folder of their kind in test."
+            advice = "Move good boards into train/good or test/good, and defective ones into test/KIND."
             builder.warn("images outside the train and test folders were left out", advice, image)
         elif regions or kind.lower() in GOOD_NAMES:
             builder.add(split, image, [Label(kind, hull(outline), outline) for _, outline in regions], image)

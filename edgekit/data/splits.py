@@ -78,5 +78,7 @@ def _boards(samples: Sequence[Sample], group: str) -> dict[Sample, list[Sample]]
 def _name(sample: Sample, pattern: str) -> str:
     with reading(f"--group {pattern!r}", re.error):
         if not (match := re.search(pattern, sample.image.name)):
-            raise ValueError(f"it finds nothing in the name of {sample.image}. Give a pattern that fits every name.")
+            raise ValueError(
+                f"this pattern finds nothing in the name of {sample.image}. Give a pattern that fits every name."
+            )
     return match[1 if match.re.groups else 0]

@@ -52,7 +52,9 @@ def read(files: list[Path], tree: Tree) -> Dataset:
                 labels = _labels(source, names[name_file], "kpt_shape" in yamls.get(name_file, ()), builder)
                 builder.add(split, image, labels, source, relative=True)
             elif image not in tree.masks:
-                builder.warn("images with no label file were left out", "Give each good board an empty one.", image)
+                builder.warn(
+                    "images with no label file were left out", "Give each good board an empty label file.", image
+                )
     label_folders = {file.parent for file in label_files}
     for file in class_lists if configs else ():
         if file.parent in label_folders and not _names(file).items() <= first.items():

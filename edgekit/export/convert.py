@@ -14,7 +14,7 @@ from edgekit.export.qdq import check_for_tensorrt, to_signed, with_float_pixels,
 def convert(model: onnx.ModelProto, precision: Precision, source: object, *, for_tensorrt: bool) -> onnx.ModelProto:
     manifest, current = manifest_of(model, source), precision_of(model)
     if precision == "int8" and current != "int8":
-        raise EdgekitError(f"{source} has no INT8 scales; make them with: edgekit quantize CKPT DATA --out DIR")
+        raise EdgekitError(f"{source} has not been quantized to INT8. First run: edgekit quantize CKPT DATA --out DIR")
     if current != precision and (current == "fp16" or (current == "int8" and not manifest)):
         raise EdgekitError(f"{source} is {current} and cannot be made {precision}; start from the float32 model")
 

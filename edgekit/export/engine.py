@@ -83,7 +83,9 @@ def _sizes(source: Source, options: EngineOptions) -> list[tuple[int, int]]:
     smallest = padded(options.min_size or (multiple if trained else usual))
     largest = padded(options.max_size or (max(usual[0], seen[0]), max(usual[1], seen[1])))
     if not all(low <= side <= high for low, side, high in zip(smallest, usual, largest, strict=True)):
-        raise EdgekitError(f"--min-size {smallest}, --size {usual} and --max-size {largest} must rise in that order")
+        raise EdgekitError(
+            f"--min-size {smallest}, --size {usual} and --max-size {largest} must rise from the smallest to the largest"
+        )
     return [smallest, usual, largest]
 
 

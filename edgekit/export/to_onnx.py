@@ -29,7 +29,9 @@ OPSET = 19  # The newest that every supported TensorRT reads, and the first with
 def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
     manifest = checkpoint.manifest
     if not (checkpoint.is_student or manifest.anomaly):
-        raise EdgekitError(f"{manifest.architecture.name} is a teacher; export a student made by edgekit distill")
+        raise EdgekitError(
+            f"{manifest.architecture.name} is a teacher and cannot be exported. Make a student with edgekit distill"
+        )
     network = checkpoint.network()
     for name, layer in reversed(list(network.named_modules())):
         if isinstance(layer, Quantized | Int8Conv) and layer.rounding:

@@ -89,10 +89,10 @@ def _about_defects(fit: ThresholdFit) -> Iterator[str]:
         yield (
             f"An escape rate of {wanted} is NOT supported. To show it, give at least "
             f"{trials_needed(fit['max_escape'])} defective boards that the model was not trained on, and more if "
-            f"there are several classes. These were {fit['boards'] - fit['good_boards']}."
+            f"there are several classes. This data has {fit['boards'] - fit['good_boards']}."
         )
     if len(fit["per_class"]) > 1:
-        yield "The bound covers all classes together. One class alone may escape more often."
+        yield "The bound covers all classes together. The defects of a single class may escape more often."
 
 
 def _about_good_boards(fit: ThresholdFit) -> Iterator[str]:

@@ -90,7 +90,9 @@ def _refuse_signs_of_defects(place: Path, images: Sequence[Path]) -> None:
     """A part of a labelled dataset looks like a plain folder, and its defects would be learned as good."""
     good = place / "good"
     if good.is_dir() and (others := [image for image in images if good not in image.parents]):
-        raise EdgekitError(f"{some_of(others)} may be defective, being outside {good}. Give that folder alone")
+        raise EdgekitError(
+            f"{some_of(others)} may be defective, as only {good} is named as good. Give that folder alone"
+        )
     stems, files = {image.stem for image in images}, files_in(place) if place.is_dir() else []
     if labels := [
         file

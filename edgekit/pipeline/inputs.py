@@ -20,7 +20,9 @@ def load_student(path: PathLike, teacher: PathLike | None, out: Path) -> tuple[C
     """Return a student to prune or quantize, and its teacher, which by default is the student as it is now."""
     student = load_input(path, out)
     if not student.is_student:
-        raise EdgekitError(f"{path} is a teacher, and only students can be pruned or quantized. Distil it first")
+        raise EdgekitError(
+            f"{path} is a teacher, and only students can be pruned or quantized. Make one with edgekit distill"
+        )
     if student.manifest.precision == "int8":
         raise EdgekitError(f"{path} is INT8 already. Start from the checkpoint that it was quantized from")
     tutor = load_input(teacher, out) if teacher else student

@@ -50,5 +50,5 @@ def compare(
 
 
 def selection_rule(target: str, tolerance: float) -> str:
-    chosen = "the fastest" if target == "cpu" else "the INT8 one with the fewest FLOPs, or else the float one,"
+    chosen = "the fastest" if target == "cpu" else "the one with the fewest FLOPs, in INT8 if possible,"
     return f"Of the models whose AP and AP50 are within {tolerance:g} of the most accurate one's, {chosen} is shipped."

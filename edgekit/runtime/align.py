@@ -77,7 +77,7 @@ class Golden:
             if likeness >= LEAST_LIKENESS:
                 break
         if likeness < LEAST_LIKENESS:
-            raise Mismatch("it shows another board, or lies too far from its place")
+            raise Mismatch("it shows another board, or the board is too far out of position")
         if (share := self._in_view(detail, rough).mean()) < LEAST_IN_VIEW:
             raise Mismatch(f"only {share:.0%} of the board is in view")
         matrix = self._exactly(picture, self._enlarge @ rough @ np.linalg.inv(self._enlarge))[:2]

@@ -74,7 +74,7 @@ class Header(Versioned):
 
     def own_manifest(self, path: Path) -> Manifest:
         if self.manifest is None:
-            raise EdgekitError(f"{path} was built from a model that edgekit did not export; only bench takes it")
+            raise EdgekitError(f"{path} was built from a model that edgekit did not export; only bench can use it")
         return self.manifest
 
 

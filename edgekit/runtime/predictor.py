@@ -89,7 +89,9 @@ class Predictor:
         images = image if isinstance(image, list | tuple) else [image]
         goldens = golden if isinstance(golden, list | tuple) else [golden] * len(images)
         if len(goldens) != len(images):
-            raise EdgekitError(f"got {len(images)} images and {len(goldens)} golden boards; give one, or one for each")
+            raise EdgekitError(
+                f"got {len(images)} images and {len(goldens)} golden boards; give one in all, or one for each image"
+            )
         found = []
         for start in range(0, len(images), self.limits.batch):
             batch = slice(start, start + self.limits.batch)
@@ -144,8 +146,8 @@ class Predictor:
             return None
         ratio = np.sqrt(to_usual.prod())
         return (
-            f"its sides are {ratio:.2f} times those of the usual training image. Say how many times as large things "
-            "appear in it with --scale, which is 1 if only the view differs"
+            f"its sides are {ratio:.2f} times those of the usual training image. Give the magnification with --scale, "
+            "such as 2 if things look twice as large, or 1 if it only shows more or less of the board"
         )
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:

@@ -64,7 +64,8 @@ def predict(
     for name, count in Counter(each.name for each in inputs if draw or heat_maps).items():
         if count > 1:
             raise EdgekitError(
-                f"the pictures of {count} images would be named {name}; give their folders one at a time"
+                f"{count} images share the name {name}, so their saved pictures would clash; "
+                "give their folders one at a time"
             )
     doubts: dict[str, str] = {}
 

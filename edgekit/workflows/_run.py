@@ -157,7 +157,9 @@ def _finished_report(folder: Path, max_escape: float) -> RunReport:
     with reading(folder / REPORT):
         report = {"not_learned": None} | json.loads(read_text(folder / REPORT))
     if report.get("max_escape", max_escape) != max_escape:
-        raise EdgekitError(f"{folder / MODEL} is fitted to another --max-escape. Use edgekit threshold to fit it again")
+        raise EdgekitError(
+            f"{folder / MODEL} has thresholds for another --max-escape. Use edgekit threshold to fit new ones"
+        )
     return report
 
 
