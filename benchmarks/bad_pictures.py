@@ -117,6 +117,7 @@ def spoiled(model: Path, data: Path, steel: Path = typer.Option(), split: str = 
 @app.command()
 def untouched(model: Path, folders: list[Path], golden: Path | None = None, names: str = "*") -> None:
     predictor = edgekit.load(model, threads=1)
+    predictor.manifest = predictor.manifest.changed(not_learned=None, lineage=())  # Only the pictures are on trial.
     judge, known = edgekit.Inspector(predictor, golden, scale=1), predictor.manifest.pictures
     images = [image for folder in folders for image in find_images(folder) if image.match(names)]
     results, checking = [], []

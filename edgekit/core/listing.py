@@ -11,7 +11,7 @@ from edgekit.core.images import has_image_header
 
 READABLE = ".bmp .dib .gif .jfif .jpe .jpeg .jpg .pbm .pgm .png .pnm .ppm .tif .tiff .webp"
 # These count as images too, so that a board saved in one of them gets an error and is not left out.
-UNREADABLE = ".arw .avif .cr2 .cr3 .dng .exr .heic .heif .jp2 .jxl .nef .raw .tga"
+UNREADABLE = ".arw .avif .cr2 .cr3 .dng .exr .heic .heif .jp2 .jxl .nef .orf .raf .raw .rw2 .tga"
 IMAGE_SUFFIXES = frozenset(f"{READABLE} {UNREADABLE}".split())
 TEXT_SUFFIXES = frozenset({".csv", ".ignore", ".json", ".jsonl", ".md", ".names", ".txt", ".xml", ".yaml", ".yml"})
 SYSTEM_NAMES = frozenset({"__macosx", "__pycache__", "desktop.ini", "thumbs.db"})

@@ -17,7 +17,11 @@ class GoldenBoards:
         if not place.exists():
             raise EdgekitError(f"{place}: there is no such golden image or folder. Check the path.")
         self.place = place
-        self._by_stem = {path.stem: path for path in filter(is_image, files_in(place))} if place.is_dir() else None
+        self._by_stem: dict[str, list[Path]] | None = None
+        if place.is_dir():
+            self._by_stem = {}
+            for path in filter(is_image, files_in(place)):
+                self._by_stem.setdefault(path.stem, []).append(path)
 
     def holds(self, image: Path) -> bool:
         """Whether an image is itself a golden board, as when both kinds share a folder."""
@@ -31,8 +35,14 @@ class GoldenBoards:
             return self.place
         twin = image.stem.removesuffix("_test") + "_temp"
         for stem in (twin, *(image.stem[:end] for end in range(len(image.stem), 0, -1))):
-            if stem in self._by_stem and not self._by_stem[stem].samefile(image):
-                return self._by_stem[stem]
+            named = self._by_stem.get(stem, [])
+            named = [path for path in named if path.parent == self.place][-1:] or named  # Subfolders come second.
+            if any(path.samefile(image) for path in named):
+                continue
+            if len(named) > 1:
+                raise EdgekitError(f"the golden board of {image} could be {named[0]} or {named[1]}. Remove one.")
+            if named:
+                return named[0]
         raise EdgekitError(
             f"{image} has no golden board in {self.place}. "
             "Add one whose name is the start of the image's name, such as 05.jpg for 05_spur_12.jpg."

@@ -1,6 +1,7 @@
 """One board in, one verdict out."""
 
 import time
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +36,7 @@ class Inspection(NamedTuple):
     ms: float = 0.0
     heat: Heat | None = None
     doubts: tuple[str, ...] = ()  # What would keep the board from a PASS even if nothing were found.
+    fingerprint: int | None = None  # The same for two pictures only if their pixels are, whatever their files hold.
 
     def doubting(self, *doubts: str) -> "Inspection":
         """Return this result with more reasons not to trust it. A PASS becomes a REVIEW."""
@@ -53,6 +55,7 @@ class _Board(NamedTuple):
     alignment: Alignment | None
     ignored: np.ndarray
     doubts: list[str]
+    fingerprint: int
 
 
 class Inspector:
@@ -136,7 +139,14 @@ class Inspector:
             doubts += self._model_doubts(model, frames[-1], own_stats)
         if alignment:
             doubts += self._golden_doubts(stats, alignment, plain.scale, ignored)
-        return _Board(image, frames, alignment, ignored, list(dict.fromkeys(doubts)))
+        return _Board(
+            image,
+            frames,
+            alignment,
+            ignored,
+            list(dict.fromkeys(doubts)),
+            hash((stats.levels, zlib.crc32(stats.blocks.data))),
+        )
 
     def _model_doubts(self, model: Predictor, frame: Frame, stats: PictureStats) -> Iterator[str]:
         manifest = model.manifest
@@ -181,7 +191,7 @@ class Inspector:
             found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
         found = replace(found, image=board.image)
         names = ", ".join(f"{count} {name}" for name, count in found.counts().items())
-        result = Inspection("PASS", "nothing found", found, size, heat=heat)
+        result = Inspection("PASS", "nothing found", found, size, heat=heat, fingerprint=board.fingerprint)
         if (found.scores >= self._fail_scores[found.labels]).any():
             result = result._replace(verdict="FAIL", reason=f"found {names}")
         elif found:

@@ -19,7 +19,9 @@ OUTLIERS = 0.005  # The share of the pictures at each end that is left out, so t
 MAX_PICTURES = 1000
 
 
-def range_of(samples: Sequence[Sample], preprocessor: Preprocessor, light: float) -> PictureRange | None:
+def range_of(
+    samples: Sequence[Sample], preprocessor: Preprocessor, light: float, outliers: float = OUTLIERS
+) -> PictureRange | None:
     """Return the range of some pictures as a model sees them, or None if none is large enough to measure."""
 
     def measured(sample: Sample) -> PictureStats | None:
@@ -32,7 +34,7 @@ def range_of(samples: Sequence[Sample], preprocessor: Preprocessor, light: float
         stats = [each for _, each in results if each]
     if not stats:
         return None
-    trimmed = int(OUTLIERS * len(stats))
+    trimmed = int(outliers * len(stats))
     levels = np.sort([each.levels for each in stats], axis=0).round(4)
     shown = np.array([np.bincount(each.textures.ravel(), minlength=np.prod(TEXTURE_BINS)) > 0 for each in stats])
     counts = shown.sum(axis=0)

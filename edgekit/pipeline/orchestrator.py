@@ -153,7 +153,8 @@ class Pipeline:
         if validation.not_learned:
             say(
                 f"warning: this model has not learned: {validation.not_learned}. It will give no board a PASS. "
-                "Train it for longer, and check the labels with edgekit check"
+                "Train it for longer, and check the labels with edgekit check. If its AP50 is good, its scores are "
+                "only low: export it, and fit its thresholds with edgekit threshold"
             )
         result = StageResult(
             out=str(self.folder),

@@ -89,12 +89,14 @@ def inspect_each(
         recorded = {row["image"]: row for row in records.earlier()} if records and not live else {}
         feed = places if isinstance(places, CameraFeed) else None
         boards = feed or (board for place in places for board in _boards_at(place, inspector, out))
+        # A checkpoint's digest covers only its weights.
+        settings = sha256(repr([scale, bit_depth, ignore, *(each.manifest for each in inspector.models)]).encode())
         previous = None
         for image in boards if live else report_to(progress, list(boards), "inspecting"):
             picture, inputs = None, None
             try:
                 picture = feed.read(str(image)) if feed else _snapshot(image)
-                inputs = _inputs_digest(picture, inspector, [scale, bit_depth, ignore]) if records else None
+                inputs = _inputs_digest(picture, inspector, settings) if records else None
                 earlier = recorded.pop(name_of(image), None)
                 if earlier and earlier["verdict"] != "ERROR" and earlier.get("inputs_sha256") == inputs:
                     yield earlier
@@ -102,11 +104,13 @@ def inspect_each(
                 result = inspector.inspect(picture)
                 if feed:
                     feed.check_not_reused(str(image))
-            except EdgekitError as error:
+            except (EdgekitError, OSError) as error:
                 result = Inspection("ERROR", str(error))
-            if live and picture is not None and result.verdict != "ERROR":
-                current = _content(picture)
-                result, previous = result.doubting(FROZEN) if current == previous else result, current
+            if live and result.fingerprint is not None:
+                result, previous = (
+                    result.doubting(FROZEN) if result.fingerprint == previous else result,
+                    result.fingerprint,
+                )
             row: InspectionRow = {
                 "image": name_of(image),
                 "verdict": result.verdict,
@@ -135,9 +139,9 @@ def _content(image: ImageLike) -> bytes:
     return np.asarray(image).tobytes() if isinstance(image, np.ndarray | Image.Image) else as_file(image)
 
 
-def _inputs_digest(picture: ImageLike, inspector: Inspector, options: object) -> str:
+def _inputs_digest(picture: ImageLike, inspector: Inspector, settings: str) -> str:
     """Hash all that a verdict depends on, apart from the models. Names and times of files prove nothing."""
-    parts = [_content(picture), repr(options).encode()]
+    parts = [_content(picture), settings.encode()]
     if (golden := inspector.goldens.match(picture)) is not None:
         parts.append(_content(golden))
     if isinstance(golden, Path):

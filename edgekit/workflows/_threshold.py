@@ -15,11 +15,13 @@ from edgekit.data.similarity import bit_depth_of
 from edgekit.export.relabel import with_manifest
 from edgekit.inspection.escapes import Evidence
 from edgekit.inspection.learning import why_not_learned
-from edgekit.inspection.picture_range import NARROW_LIGHT, joined, range_of
+from edgekit.inspection.picture_range import NARROW_LIGHT, OUTLIERS, joined, range_of
 from edgekit.inspection.scoring_set import ScoringSet
 from edgekit.inspection.thresholds import ThresholdFit, calibrate_thresholds, check_escape_rate, unchanged_thresholds
 from edgekit.loading import load_for_many, runtime_for
 from edgekit.runtime.scoring import find_all
+
+MIN_PROVEN = 10  # Pictures that it takes to widen a model's range. One in so many is left out at each end.
 
 
 class ThresholdResult(ThresholdFit):
@@ -79,10 +81,13 @@ def threshold(
             on_samples = found[: len(samples)]
             ap50 = coco_accuracy(samples, on_samples, predictor.classes).ap50
             not_learned = why_not_learned(samples, on_samples, thresholds, ap50)
-        # Only a picture whose defects were all found shows that a model can judge more than it was trained on.
-        proven = [boards[index] for index in evidence.boards_without_escapes(thresholds)]
-        pictured = proven if manifest.pictures else [*training, *boards]
-        pictures = range_of(pictured, predictor.preprocessor, NARROW_LIGHT)
+        if manifest.pictures:
+            # Only pictures whose defects were all found show that a model can judge more than it was trained on.
+            proven = [boards[index] for index in evidence.boards_without_escapes(thresholds)]
+            pictured, outliers = proven if len(proven) >= MIN_PROVEN else [], 1 / MIN_PROVEN
+        else:
+            pictured, outliers = [*training, *boards], OUTLIERS
+        pictures = range_of(pictured, predictor.preprocessor, NARROW_LIGHT, outliers)
     content = with_manifest(
         Path(model),
         thresholds=fit["thresholds"],

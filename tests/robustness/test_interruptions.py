@@ -20,7 +20,6 @@ from edgekit.core.folders import output_folder
 from edgekit.pipeline.distill import Distill
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.quantize import Quantize
-from edgekit.report import records
 from edgekit.train import fit
 from edgekit.train.data import sampler
 from edgekit.train.objective import Objective
@@ -188,7 +187,7 @@ def test_stale_stages_are_redone(finished_run, boards, student, tmp_path, monkey
 
 
 def test_an_interrupted_inspection_goes_on(float_onnx, boards, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, "BOARDS_PER_FILE", 3)
+    monkeypatch.setattr("edgekit.report.finding_labels.BOARDS_PER_FILE", 3)
     lot, out = boards / "test/images", tmp_path / "records"
     rows = workflows.inspect_each(float_onnx, lot, out=out)
     before = [next(rows) for _ in range(4)]

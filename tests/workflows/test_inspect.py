@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from edgekit import workflows
+from edgekit import EdgekitError, workflows
+from edgekit.core.images import encode_image
 from edgekit.data import Sample, open_dataset
 from edgekit.inspection.camera_feed import CameraFeed
 from edgekit.inspection.escapes import Evidence
@@ -83,6 +84,40 @@ def test_records_grow_with_a_folder_and_with_a_restarted_line(model, tmp_path):
         "FAIL",
     ]
     assert len(open_dataset(out / "findings").samples) == 2
+
+
+def test_corrected_labels_and_notes_in_the_table_survive_a_restart(model, tmp_path):
+    lot, out = save(tmp_path / "lot/a.png", True).parent, tmp_path / "records"
+    workflows.inspect(model, lot, out=out)
+    labels, table = out / "findings/labels.json", out / "results.csv"
+    write(labels, json.dumps(json.loads(labels.read_text()) | {"annotations": []}))
+    table.write_bytes(table.read_bytes().rstrip() + b",seen by the operator\r\n")
+    (out / "results.jsonl").write_bytes((out / "results.jsonl").read_bytes().rstrip())
+    corrected, noted = labels.read_bytes(), table.read_bytes()
+    save(lot / "b.png", True)
+    workflows.inspect(model, lot, out=out)
+    assert labels.read_bytes() == corrected and table.read_bytes().removeprefix(noted).count(b"\n") == 1
+    assert [len(sample.labels) for sample in open_dataset(out / "findings").samples] == [0, 1]
+    assert len((out / "results.jsonl").read_text().splitlines()) == 2
+
+
+def test_someone_elses_results_are_left_alone(model, tmp_path):
+    theirs = write(tmp_path / "out/results.jsonl", '{"loss": 1')
+    with pytest.raises(EdgekitError, match="did not write"):
+        workflows.inspect(model, BOARD, out=theirs.parent)
+    assert theirs.read_text() == '{"loss": 1'
+
+
+def test_a_frozen_camera_is_noticed_whatever_its_files_hold(model, tmp_path):
+    frames = [encode_image(Image.fromarray(BOARD), compress_level=level) for level in (1, 9)]
+    assert verdicts(workflows.inspect(model, iter([*frames, good_board(3, 128)]))) == ["PASS", "REVIEW", "PASS"]
+
+
+def test_two_golden_boards_of_one_name_are_an_error(model, tmp_path):
+    for folder in ("old", "new"):
+        save(tmp_path / f"golden/{folder}/a.png", False)
+    (row,) = workflows.inspect(model, save(tmp_path / "a-1.png", False), golden=tmp_path / "golden")
+    assert row["verdict"] == "ERROR" and "could be" in row["reason"]
 
 
 def test_awkward_names_and_sizes_are_recorded_and_stop_no_other_board(cli, model, tmp_path):
