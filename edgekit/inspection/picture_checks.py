@@ -15,8 +15,7 @@ LEAST_STEP, LEAST_EDGES = 8, 0.01  # A board has this share of steps between its
 NOISE = 1.8  # Pure noise keeps a quarter of its spread in the blocks. A board keeps this many times more, at least.
 UNFAMILIAR = 0.05  # The share of a picture that may show new textures, beyond that in the training pictures.
 MANY_BOARDS = 100
-# A cell may differ from the golden board by these shares of its own contrast and of the whole board's.
-UNLIKE_CELL, UNLIKE_FLOOR = 0.5, 0.2
+UNLIKE_CELL = 0.2  # How much a cell may differ from the golden board, as a share of that board's standard deviation.
 UNLIKE_SHARE = 0.03  # The share of the cells that may differ more.
 
 DARK, BLURRED, UNFAMILIAR_CONTENT = "too dark", "out of focus or smeared", "partly covered, or shows something else"
@@ -129,12 +128,16 @@ def faults_against_golden(levels: Levels, golden: Levels, light: float) -> list[
 
 
 def unlike_cells(blocks: np.ndarray, golden: np.ndarray) -> np.ndarray:
-    """Return a mask of the cells in which a picture's blocks do not resemble its aligned (H, W, C) golden board."""
-    theirs = halved(to_grey(golden), 2)
-    side = CELL // 4
-    difference = cell_means(cv2.absdiff(blocks, theirs), side)
-    texture = cell_means(cv2.absdiff(theirs, cv2.blur(theirs, (side + 1, side + 1))), side)
-    return difference > UNLIKE_CELL * texture + UNLIKE_FLOOR * cv2.meanStdDev(theirs)[1].item()
+    """Return a mask of the cells that have other shades than their aligned (H, W, C) golden board, or lack its detail.
+
+    Each block is compared with its neighbours too, since lens distortion leaves edges a few pixels off.
+    """
+    theirs, near, side = halved(to_grey(golden), 2), np.ones((3, 3), np.uint8), CELL // 4
+    darkest, brightest = cv2.erode(theirs, near), cv2.dilate(theirs, near)
+    other_shade = cell_means(cv2.add(cv2.subtract(blocks, brightest), cv2.subtract(darkest, blocks)), side)
+    detail = cell_means(cv2.dilate(cv2.morphologyEx(blocks, cv2.MORPH_GRADIENT, near), near), side)
+    lost_detail = cell_means(cv2.subtract(brightest, darkest), side) - 2 * detail
+    return np.maximum(other_shade, lost_detail) > UNLIKE_CELL * cv2.meanStdDev(theirs)[1].item()
 
 
 def _is_unfamiliar(stats: PictureStats, known: PictureRange, usual: Usual) -> bool:

@@ -87,8 +87,8 @@ def test_a_black_and_white_golden_board_has_the_light_limit_too():
 
 def test_a_small_cover_is_seen_against_the_golden_board_unless_it_is_ignored():
     pixels = BOARD.copy()
-    pixels[:64, :64] = np.rot90(BOARD[64:128, 64:128])
-    for ignore, verdict in (((), "REVIEW"), (["0,0,70,70"], "PASS")):
+    pixels[:96, :96] = BOARD.mean(axis=(0, 1))
+    for ignore, verdict in (((), "REVIEW"), (["0,0,100,100"], "PASS")):
         assert (
             edgekit.Inspector(Predictor(Blind(), manifest_for()), BOARD, ignore=ignore).inspect(pixels).verdict
             == verdict
