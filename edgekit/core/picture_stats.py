@@ -35,9 +35,9 @@ class Levels(NamedTuple):
     least_structure: float  # How much more pixels differ at 32 apart than at 8, along one axis and along the other.
     most_structure: float
     saturation: float
-    dark_warmth: float  # Red less blue in its darker parts, as a share of their brightness.
-    dark_tint: float  # Green less the other two, likewise.
-    bright_warmth: float
+    warmth: float  # Red less blue, as a share of the brightness.
+    tint: float  # Green less the other two, likewise.
+    bright_warmth: float  # The same two, with the bright parts counting far more.
     bright_tint: float
 
 
@@ -143,14 +143,13 @@ def _emptiness(empty: np.ndarray) -> tuple[float, float]:
 
 
 def _colour(pixels: np.ndarray) -> list[float]:
-    """Dark and bright parts are taken apart, so that the result does not follow a design's share of copper."""
+    """Bright parts are also weighed on their own, since copper and solder mask can cancel out in the mean."""
     if pixels.shape[2] == 1:
         return [0] * 5
     step = max(1, int((pixels.size / 3 / COLOUR_SAMPLES) ** 0.5))
     red, green, blue = pixels[::step, ::step].reshape(-1, 3).T.astype(np.float32)
     brightness, chroma = (red + green + blue) / 3, np.array([red - blue, green - (red + blue) / 2])
-    bright = brightness >= brightness.mean()
-    hues = [chroma @ part / max(1, brightness @ part) for part in (~bright, bright)]
+    hues = [chroma @ weight / max(1, brightness @ weight) for weight in (np.ones_like(brightness), brightness**2)]
     return [float(np.hypot(*chroma).sum() / max(1, brightness.sum())), *np.ravel(hues).tolist()]
 
 

@@ -14,13 +14,14 @@ DARKEST = 32  # The brightest parts of a lit board are brighter.
 LEAST_STEP, LEAST_EDGES = 8, 0.01  # A board has this share of steps between its blocks. Uneven light alone has fewer.
 NOISE = 1.8  # Pure noise keeps a quarter of its spread in the blocks. A board keeps this many times more, at least.
 UNFAMILIAR = 0.05  # The share of a picture that may show new textures, beyond that in the training pictures.
+SPREAD = 0.12  # Where pictures vary widely, new ones may lie this share of the range beyond it, whatever the limit.
 MANY_BOARDS = 100
 UNLIKE_CELL = 0.2  # How much a cell may differ from the golden board, as a share of that board's standard deviation.
 UNLIKE_SHARE = 0.03  # The share of the cells that may differ more.
 
 DARK, BLURRED, UNFAMILIAR_CONTENT = "too dark", "out of focus or smeared", "partly covered, or shows something else"
 OTHER_COLOUR, GLARE, FAINT = "of another colour", "washed out by glare", "too low in contrast, as under glare or haze"
-HUES = ("dark_warmth", "dark_tint", "bright_warmth", "bright_tint")
+HUES = ("warmth", "tint", "bright_warmth", "bright_tint")
 
 
 class Limit(NamedTuple):
@@ -61,8 +62,9 @@ class Usual(NamedTuple):
     leniency: float = 1  # Multiplies how far each limit's factor lies from 1.
 
     def exceeded(self, levels: Levels, limit: Limit) -> bool:
-        value, usual = getattr(levels, limit.figure), (self.lowest if limit.factor < 1 else self.highest)[limit.figure]
-        allowed = abs(usual * (limit.factor - 1)) * self.leniency + limit.slack
+        low, high, value = self.lowest[limit.figure], self.highest[limit.figure], getattr(levels, limit.figure)
+        usual = low if limit.factor < 1 else high
+        allowed = max(abs(usual * (limit.factor - 1)) * self.leniency, SPREAD * (high - low)) + limit.slack
         return (usual - value if limit.factor < 1 else value - usual) > allowed
 
     def faults(self, levels: Levels) -> Iterator[str]:
@@ -76,7 +78,7 @@ class Usual(NamedTuple):
     def _colour_fault(self, levels: Levels) -> str:
         if not levels.saturation:
             return "grey and not in colour"
-        swapped = levels._replace(dark_warmth=-levels.dark_warmth, bright_warmth=-levels.bright_warmth)
+        swapped = levels._replace(warmth=-levels.warmth, bright_warmth=-levels.bright_warmth)
         if any(self.exceeded(swapped, limit) for limit in LIMITS if limit.fault == OTHER_COLOUR):
             return OTHER_COLOUR
         return f"{OTHER_COLOUR}, as if red and blue were swapped (BGR)"
