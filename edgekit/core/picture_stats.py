@@ -149,7 +149,9 @@ def _colour(pixels: np.ndarray) -> list[float]:
     step = max(1, int((pixels.size / 3 / COLOUR_SAMPLES) ** 0.5))
     red, green, blue = pixels[::step, ::step].reshape(-1, 3).T.astype(np.float32)
     brightness, chroma = (red + green + blue) / 3, np.array([red - blue, green - (red + blue) / 2])
-    hues = [chroma @ weight / max(1, brightness @ weight) for weight in (np.ones_like(brightness), brightness**2)]
+    hues = [
+        chroma @ weight / max(1.0, float(brightness @ weight)) for weight in (np.ones_like(brightness), brightness**2)
+    ]
     return [float(np.hypot(*chroma).sum() / max(1, brightness.sum())), *np.ravel(hues).tolist()]
 
 

@@ -141,3 +141,9 @@ def test_a_missing_extra_is_named(boards, tmp_path):
     )
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert 'pip install ".[train]"' in done.stderr
+
+
+def test_a_crash_is_not_mistaken_for_a_failed_board(cli, monkeypatch):
+    monkeypatch.setattr("edgekit.workflows._inspect.load", lambda *_, **__: 1 / 0)
+    status, _, errors = cli("inspect", "model.onnx", "board.png")
+    assert status == 2 and "ZeroDivisionError" in errors
