@@ -1,8 +1,8 @@
 """How often the 95% escape bound fails when the scores of one board's defects are correlated.
 
-python benchmarks/escape_bound.py --correlation 0.6
+python benchmarks/escape_bound.py --correlation 0.6 --max-escape 0.1
 
-Each trial draws boards with 1 to 11 defects, fits thresholds for 10% on them, and compares the bound with the true
+Each trial draws boards with 1 to 11 defects, fits thresholds on them, and compares the bound with the true
 escape rate of those thresholds. Scores are spread evenly from 0.1 to 0.3, so that rate is known exactly.
 """
 
@@ -15,7 +15,7 @@ from scipy.special import ndtr
 from edgekit.core.boxes import Detections
 from edgekit.data import Sample
 from edgekit.inspection.escapes import Evidence
-from edgekit.inspection.thresholds import fit_thresholds
+from edgekit.inspection.operating_point import OperatingPoint, choose_thresholds
 
 
 def board(rng: np.random.Generator, correlation: float, classes: int) -> tuple[Sample, Detections]:
@@ -26,13 +26,13 @@ def board(rng: np.random.Generator, correlation: float, classes: int) -> tuple[S
     return Sample(Path(), (0, 0), boxes, labels), Detections(boxes, scores.astype(np.float32), labels, names)
 
 
-def main(correlation: float = 0.6, trials: int = 1000) -> None:
+def main(correlation: float = 0.6, trials: int = 1000, max_escape: float | None = None) -> None:
     rng = np.random.default_rng(0)
     for boards, classes in ((30, 1), (100, 1), (300, 1), (100, 6), (300, 6)):
         failed = 0
         for _ in range(trials):
             evidence = Evidence(*zip(*(board(rng, correlation, classes) for _ in range(boards)), strict=True))
-            thresholds, bound = fit_thresholds(evidence, 0.1)
+            thresholds, _, bound = choose_thresholds(evidence, OperatingPoint(max_escape))
             failed += np.mean((thresholds - 0.1) / 0.2) > bound
         print(f"{boards} boards, {classes} classes: the bound failed in {failed / trials:.1%} of {trials} trials")
 

@@ -19,10 +19,10 @@ from pathlib import Path
 import typer
 
 from edgekit.cli import main as edgekit
+from edgekit.pipeline.plan import STAGES
 from edgekit.synth.generate import write_boards
 from edgekit.train import fit
 from edgekit.train.data import sampler
-from edgekit.workflows._run import STAGES
 
 sampler.BATCH_PIXELS, fit.SAVE_EVERY_SECONDS = 8 * 128**2, 0.3  # So that many kills meet a write.
 
@@ -44,7 +44,7 @@ def started(data: Path, out: Path, steps: int) -> multiprocessing.Process:
 
 
 def weights(run: Path) -> list[str]:
-    return [json.loads((run / stage / "manifest.json").read_text())["weights_sha256"] for stage in STAGES]
+    return [json.loads(file.read_text())["weights_sha256"] for file in sorted(run.glob("*/manifest.json"))]
 
 
 def main(kills: int = 50, steps: int = 60, longest: float = 9) -> None:
@@ -65,7 +65,8 @@ def main(kills: int = 50, steps: int = 60, longest: float = 9) -> None:
                 assert process.exitcode is None, out.with_suffix(".log").read_text()
                 os.kill(process.pid, rng.choice([signal.SIGKILL, signal.SIGINT]))
                 process.join()
-                stage = next((each for each in STAGES if not (out / each / "manifest.json").exists()), "report")
+                done = [each for each in STAGES if (out / each / "manifest.json").exists()]
+                stage = f"after {done[-1]}" if done else "at the start"
                 met[stage] += 1
                 patience += 0.25  # A resume scores the finished stages again.
             assert weights(out) == weights(folder / "unbroken"), "the weights differ"

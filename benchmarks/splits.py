@@ -26,6 +26,10 @@ def regrouped(dataset: Dataset, samples: list[Sample], split_of: Callable[[Sampl
     return replace(dataset, splits=splits)
 
 
+def with_splits(dataset: Dataset, **splits: list[Sample]) -> Dataset:
+    return replace(dataset, splits=splits)
+
+
 def deeppcb_dev(folder: Path) -> Dataset:
     """Two board groups held out of `trainval.txt`. The test split is left out."""
     dataset = open_dataset(folder)
@@ -52,6 +56,25 @@ def neu_det_dev(folder: Path) -> Dataset:
     )
 
 
+def components(folder: Path) -> Dataset:
+    """The published figure is for `valid`, so that is the test split here, and `test` serves for validation."""
+    dataset = open_dataset(folder)
+    return with_splits(dataset, train=dataset.split("train"), val=dataset.split("test"), test=dataset.split("val"))
+
+
+def components_dev(folder: Path) -> Dataset:
+    dataset = components(folder)
+    return with_splits(dataset, train=dataset.split("train"), val=dataset.split("val"))
+
+
+def quarter_dev(folder: Path) -> Dataset:
+    """Every fourth part of `train` held out, with all its pictures. The test split is left out."""
+    dataset = open_dataset(folder)
+    parts = {sample: sample.image.stem.partition("_")[0] for sample in dataset.split("train")}
+    held_out = set(sorted(set(parts.values()))[::4])
+    return regrouped(dataset, list(parts), lambda sample: "val" if parts[sample] in held_out else "train")
+
+
 def pku_random(folder: Path) -> Dataset:
     """8:1:1 at random. Every board is on both sides, which flatters; published figures are made this way."""
     dataset = open_dataset(folder)
@@ -71,6 +94,9 @@ SPLITS: dict[str, Callable[[Path], Dataset]] = {
     "deeppcb-50": deeppcb_50,
     "neu-det": neu_det,
     "neu-det-dev": neu_det_dev,
+    "components": components,
+    "components-dev": components_dev,
+    "quarter-dev": quarter_dev,
     "pku-random": pku_random,
 }
 

@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 from typer import Argument, Option
 
 from edgekit.core.console import console
+from edgekit.core.errors import EdgekitError
 
 T = TypeVar("T")
 
@@ -18,7 +19,11 @@ Golden = Annotated[Path | None, Option(help="A golden (defect-free) board's pict
 Good = Annotated[
     list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects. It can be repeated.")
 ]
-MaxEscape = Annotated[float, Option(metavar="RATE", help="The share of defects that may go unreported.")]
+MaxEscape = Annotated[float | None, Option(metavar="RATE", help="The share of defects that may go unreported.")]
+MaxFalseRejects = Annotated[float | None, Option(metavar="RATE", help="The share of good boards that may be stopped.")]
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="CLASS=SCORE", help="A class's threshold. It can be repeated.")
+]
 Scale = Annotated[float | None, Option(help="The magnification relative to training: 2 if things look twice as large.")]
 BitDepth = Annotated[int | None, Option(metavar="N", help="The bit depth of a camera that saves 16-bit files.")]
 Group = Annotated[
@@ -33,6 +38,17 @@ Threads = Annotated[int | None, Option(help="How many CPU threads to use. By def
 
 def names_in(listed: str | None) -> list[str] | None:
     return None if listed is None else [name.strip() for name in listed.split(",")]
+
+
+def thresholds_in(settings: list[str] | None) -> dict[str, float]:
+    thresholds = {}
+    for setting in settings or ():
+        name, _, score = setting.rpartition("=")
+        try:
+            thresholds[name] = float(score)
+        except ValueError:
+            raise EdgekitError(f"--set takes a class and a score, such as short=0.2; got {setting!r}") from None
+    return thresholds
 
 
 def show(result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:

@@ -18,14 +18,17 @@ from edgekit.cli.common import (
     Good,
     Json,
     MaxEscape,
+    MaxFalseRejects,
     Model,
     Overwrite,
     Runtime,
     Scale,
+    Set,
     Threads,
     show,
     suggest,
     table,
+    thresholds_in,
 )
 from edgekit.core.console import say
 from edgekit.core.files import printable
@@ -142,7 +145,9 @@ def threshold(
     model: Annotated[Path, Argument(metavar="MODEL", help="An ONNX file or an engine.")],
     data: Data,
     out: Annotated[Path, Option(metavar="FILE", help="Where to save the model with its new thresholds.")],
-    max_escape: MaxEscape = 0.01,
+    max_escape: MaxEscape = None,
+    max_false_rejects: MaxFalseRejects = None,
+    fixed: Set = None,
     split: Annotated[str | None, Option(metavar="NAME", help="The split to fit on. By default val.")] = None,
     good: Good = None,
     scale: Scale = None,
@@ -152,7 +157,7 @@ def threshold(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Fit each class's threshold to an escape rate, and report the escapes and false calls to expect."""
+    """Fit the thresholds, and report the escapes and false calls to expect. By default, both errors are weighed."""
 
     def describe(fit: "ThresholdResult") -> Iterator[str]:
         lines = ([name, fit["thresholds"][name], *each.values()] for name, each in fit["per_class"].items())
@@ -169,6 +174,8 @@ def threshold(
         data,
         out=out,
         max_escape=max_escape,
+        max_false_rejects=max_false_rejects,
+        thresholds=thresholds_in(fixed),
         split=split,
         good=good or (),
         scale=scale,

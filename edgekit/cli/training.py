@@ -7,7 +7,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Context, Option
 
 from edgekit import workflows
-from edgekit.cli.common import BitDepth, Data, Group, Json, MaxEscape, Out, Overwrite, names_in, show, suggest, table
+from edgekit.cli.common import (
+    BitDepth,
+    Data,
+    Good,
+    Group,
+    Json,
+    MaxEscape,
+    MaxFalseRejects,
+    Out,
+    Overwrite,
+    Set,
+    names_in,
+    show,
+    suggest,
+    table,
+    thresholds_in,
+)
 
 if TYPE_CHECKING:
     from edgekit.pipeline.results import AnomalyResult, StageResult
@@ -63,12 +79,16 @@ def run(
     student: Student = "ghost-nano",
     target: Target = "cpu",
     speedup: Annotated[
-        float | None, Option(help="How many times as fast pruning should make the student. The default is 1.45.")
+        float | None,
+        Option(help="How many times as fast pruning should make the student. By default 1.45, if accuracy allows."),
     ] = None,
     tolerance: Annotated[
         float, Option(help="How much accuracy (AP and AP50) a faster model may lose and still be chosen.")
     ] = 0.01,
-    max_escape: MaxEscape = 0.01,
+    max_escape: MaxEscape = None,
+    max_false_rejects: MaxFalseRejects = None,
+    fixed: Set = None,
+    good: Good = None,
     update: Annotated[bool, Option("--update", help="After a change, redo only the stages that it affects.")] = False,
     unlabelled: Unlabelled = None,
     minutes: Minutes = None,
@@ -84,8 +104,9 @@ def run(
     json: Json = False,
 ) -> None:
     """Turn labelled images into a small, fast model and a report on it. This takes 30 minutes by default."""
+    limits = {"max_escape": max_escape, "max_false_rejects": max_false_rejects, "thresholds": thresholds_in(fixed)}
     options = _keywords(
-        context, speedup=speedup, tolerance=tolerance, max_escape=max_escape, unlabelled=unlabelled or ()
+        context, speedup=speedup, tolerance=tolerance, good=good or (), unlabelled=unlabelled or (), **limits
     )
     report = workflows.run(data, out=out, teacher=teacher, student=student, target=target, update=update, **options)
     show(report, json, lambda report: _describe_run(report, out))
@@ -292,8 +313,10 @@ def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
     shipped, model = report["shipped"], out / "model.onnx"
     accuracy = shipped["accuracy"]
     yield f"\n{model} scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on the {shipped['split']} images."
-    yield from shipped.get("escapes", {}).get("statements", ())
-    yield f"The report is in {out / 'report.html'}."
+    if decision := report.get("decision"):
+        yield f"\n{decision['headline']}"
+        yield from (f"- {line}" for line in (*decision["reasons"], *decision["advice"]))
+    yield f"\nThe report is in {out / 'report.html'}."
     if report["target"] == "cpu":
         yield suggest("inspect", model, "IMAGE", *(["--golden", "GOLDEN"] if report.get("golden") else []))
     else:

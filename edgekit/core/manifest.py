@@ -149,6 +149,7 @@ class Manifest(Versioned):
     label_shift: Shift = NO_SHIFT  # Of the training labels from their objects. The model adds it to its boxes.
     precision: Precision = "fp32"
     thresholds: dict[str, Share] = {}
+    fail_score: Share = 0.5  # A board whose findings all score less is for review.
     anomaly: bool = False  # Whether its boxes are the cells of a heat map, to be joined and not suppressed.
     escape_bound: Share | None = None  # What those thresholds promise.
     not_learned: str | None = None  # Why the model is taken not to have learned. It then gives no PASS.

@@ -111,6 +111,13 @@ class Dataset:
         }
         return replace(self, classes=tuple(classes), splits=splits)
 
+    def as_one_class(self, name: str) -> "Dataset":
+        splits = {
+            split: [replace(sample, labels=np.zeros_like(sample.labels)) for sample in samples]
+            for split, samples in self.splits.items()
+        }
+        return replace(self, classes=(name,), splits=splits)
+
     def keeping(self, classes: Sequence[str]) -> "Dataset":
         """Return the same images with only these classes, as if the others had never been labelled."""
         labels = [self.classes.index(name) for name in classes]

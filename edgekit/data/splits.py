@@ -1,6 +1,7 @@
 """Holding validation images out of training: every command holds out the same ones."""
 
 import hashlib
+import math
 import re
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from edgekit.data.similarity import boards_of
 VALIDATION_SHARE = 0.1
 MAX_VALIDATION_IMAGES = 300
 MAX_VALIDATION_SHARE = 0.35  # Holding out whole boards may take this much.
+GOOD_SHARE = 1 / 3  # Of added good boards. They are cheap, and it takes many to measure a rare false reject.
 
 
 def with_validation(dataset: Dataset, group: str) -> Dataset:
@@ -25,7 +27,7 @@ def with_validation(dataset: Dataset, group: str) -> Dataset:
         return dataset
     generated = [sample for sample in dataset.split("train") if sample.source]
     train = [sample for sample in dataset.split("train") if not sample.source]
-    shuffled = sorted(train, key=lambda sample: hashlib.sha256(sample.image.name.encode()).digest())
+    shuffled = _shuffled(train)
     defective = [sample for sample in shuffled if len(sample.labels)]
     good = [sample for sample in shuffled if not len(sample.labels)]
     if len(defective) < 2:
@@ -46,6 +48,19 @@ def with_validation(dataset: Dataset, group: str) -> Dataset:
     kept = [s for s in train if s not in held] + [s for s in generated if s.source not in names]
     parts = {"train": kept, "val": [s for s in train if s in held]}
     return replace(dataset, splits=dataset.splits | parts)
+
+
+def held_out_good(good: Sequence[Sample], group: str) -> set[Sample]:
+    """Return the good boards that are kept for validation. Pictures of one board stay together if they can."""
+    shuffled, quota = _shuffled(good), min(MAX_VALIDATION_IMAGES, math.ceil(GOOD_SHARE * len(good)))
+    if group not in (BY_IMAGE, BY_SIMILARITY) and not all(re.search(group, each.image.name) for each in good):
+        group = BY_SIMILARITY  # The pattern is for the dataset's names.
+    held = _whole_boards([(shuffled, quota)], _boards(shuffled, group)) if good and group != BY_IMAGE else set()
+    return held if 2 * len(held) >= quota else set(shuffled[:quota])
+
+
+def _shuffled(samples: Sequence[Sample]) -> list[Sample]:
+    return sorted(samples, key=lambda sample: hashlib.sha256(sample.image.name.encode()).digest())
 
 
 def _whole_boards(quotas: Sequence[tuple[list[Sample], int]], boards: dict[Sample, list[Sample]]) -> set[Sample]:

@@ -50,6 +50,7 @@ class Evidence:
             self.on_boards[board] = by_class.max(axis=0, initial=0)
         # Each row holds a score for every class: the best on one defect, or that of one false call.
         self.on_defects, self.false = np.concatenate(on_defects), np.concatenate(false)
+        self.false_boards = np.repeat(np.arange(len(samples)), list(map(len, false)))
 
     def escaped(self, thresholds: np.ndarray) -> np.ndarray:
         """Return a mask of the defects on which nothing is reported."""
@@ -84,7 +85,6 @@ class Evidence:
             "per_class": per_class,
         }
 
-    def curve(self) -> tuple[list[float], list[float]]:
-        """Return the false calls per board and the escape rates, as one threshold for all classes rises."""
-        points = [self.at(np.array(level)) for level in np.linspace(MIN_THRESHOLD, 0.8, 31)]
-        return [point["false_calls_per_board"] for point in points], [point["escape_rate"] for point in points]
+    def curve(self) -> list[Escapes]:
+        """Return the results as one threshold for all classes rises."""
+        return [self.at(np.array(level)) for level in np.linspace(MIN_THRESHOLD, 0.8, 76)]

@@ -14,6 +14,7 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.images import ImageLike, Size, check_image_type, name_of
 from edgekit.core.picture_stats import CELL, PictureStats
 from edgekit.inspection import picture_checks as checks
+from edgekit.inspection.golden_findings import compare_with_golden, on_golden
 from edgekit.inspection.golden_lookup import GoldenLookup
 from edgekit.inspection.learning import not_learned
 from edgekit.inspection.picture_range import NARROW_LIGHT
@@ -21,8 +22,6 @@ from edgekit.inspection.regions import Region, as_boxes, regions_beside, within
 from edgekit.runtime.align import MAX_GAIN, Alignment
 from edgekit.runtime.predictor import Images, Predictor
 from edgekit.runtime.preprocess import Frame, Preprocessor, stacked_with
-
-FAIL_SCORE = 0.5  # A board whose findings all score less is for review.
 
 Verdict = Literal["PASS", "FAIL", "REVIEW", "ERROR"]
 Heat = tuple[np.ndarray, np.ndarray]  # An anomaly model's (N, 4) cells and their (N,) scores.
@@ -36,6 +35,7 @@ class Inspection(NamedTuple):
     ms: float = 0.0
     heat: Heat | None = None
     doubts: tuple[str, ...] = ()  # What would keep the board from a PASS even if nothing were found.
+    score: float | None = None  # The first model's highest on the board, even if it is under the threshold.
     fingerprint: int | None = None  # The same for two pictures only if their pixels are, whatever their files hold.
 
     def doubting(self, *doubts: str) -> "Inspection":
@@ -57,11 +57,16 @@ class _Board(NamedTuple):
     doubts: list[str]
     fingerprint: int
 
+    def counts(self, boxes: np.ndarray) -> np.ndarray:
+        """Return a mask of the boxes that lie outside the ignored regions."""
+        return ~within(on_golden(centres(boxes), self.alignment, self.frames[0].scale), self.ignored)
+
 
 class Inspector:
     """Judges boards with a loaded model. What goes wrong with one board is its ERROR, and is never raised.
 
-    golden: an image, or a folder of them. Boards are checked against it even if the model does not take it.
+    golden: an image, or a folder of them. Boards are checked against it even if the model does not take it,
+        and findings that it has too are then dropped.
     scale: how many times as large things appear as in training. Without it, a board of a doubtful size does not pass.
     bit_depth: the camera's, for 16-bit files and arrays. By default, the one stored with the model.
     ignore: boxes in the golden board's pixels, or without one in each image's.
@@ -88,7 +93,11 @@ class Inspector:
         self._trusts_scale, self._ignored = scale is not None, as_boxes(ignore)
         # What is only unknown never fails a board.
         self._fail_scores = np.array(
-            [np.inf if each.manifest.anomaly else FAIL_SCORE for each in self.models for _ in each.classes]
+            [
+                np.inf if each.manifest.anomaly else each.manifest.fail_score
+                for each in self.models
+                for _ in each.classes
+            ]
         )
 
     @overload
@@ -179,30 +188,40 @@ class Inspector:
             return
         unlike = checks.unlike_cells(stats.blocks, alignment.golden)
         places = (np.argwhere(unlike)[:, ::-1] + 0.5) * CELL * scale
-        share = np.count_nonzero(~within(_on_golden(places, alignment, scale), ignored)) / unlike.size
+        share = np.count_nonzero(~within(on_golden(places, alignment, scale), ignored)) / unlike.size
         if share > checks.UNLIKE_SHARE:
             yield f"{share:.0%} of the picture does not resemble the golden board"
 
     def _conclude(self, board: _Board, outputs: Sequence[list[np.ndarray]]) -> Inspection:
         size = board.frames[0].size
-        found, heat = _find(self.models[0], outputs[0], board)
+        model, doubts = self.models[0], board.doubts
+        found, heat = _find(model, outputs[0], board)
+        if found and board.alignment and not (model.manifest.anomaly or model.manifest.preprocessing.golden):
+            found, absent = compare_with_golden(model, found, outputs[0], board.frames[0], board.alignment)
+            # A detector of parts would otherwise pass a board that lacks one.
+            if absent := absent.select(board.counts(absent.boxes) & (absent.scores >= model.manifest.fail_score)):
+                doubts = [*doubts, f"the golden board has {_listed(absent)} that this board lacks"]
         if len(self.models) > 1:
             unknown, heat = _find(self.models[1], outputs[1], board)
             found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
         found = replace(found, image=board.image)
-        names = ", ".join(f"{count} {name}" for name, count in found.counts().items())
-        result = Inspection("PASS", "nothing found", found, size, heat=heat, fingerprint=board.fingerprint)
+        names, score = _listed(found), float(outputs[0][1].max())
+        result = Inspection("PASS", "nothing found", found, size, heat=heat, score=score, fingerprint=board.fingerprint)
         if (found.scores >= self._fail_scores[found.labels]).any():
             result = result._replace(verdict="FAIL", reason=f"found {names}")
         elif found:
             result = result._replace(verdict="REVIEW", reason=f"only doubtful or unknown findings: {names}")
-        return result.doubting(*board.doubts)
+        return result.doubting(*doubts)
 
 
 def _measured(preprocessor: Preprocessor, image: ImageLike) -> tuple[Frame, PictureStats]:
     frame = preprocessor.alone(image)
     with reading(name_of(image)):
         return frame, checks.measure_board(frame.pixels)
+
+
+def _listed(found: Detections) -> str:
+    return ", ".join(f"{count} {name}" for name, count in found.counts().items())
 
 
 def _described(faults: Iterable[str], standard: str = "") -> list[str]:
@@ -212,21 +231,10 @@ def _described(faults: Iterable[str], standard: str = "") -> list[str]:
 
 def _find(model: Predictor, outputs: list[np.ndarray], board: _Board) -> tuple[Detections, Heat | None]:
     """Return what a model finds outside the ignored regions, and its heat if it is an anomaly model."""
-
-    def counted(boxes: np.ndarray) -> np.ndarray:
-        return ~within(_on_golden(centres(boxes), board.alignment, board.frames[0].scale), board.ignored)
-
     size = board.frames[0].size
     if not model.manifest.anomaly:
         found = model.finish(outputs, size)
-        return found.select(counted(found.boxes)), None
+        return found.select(board.counts(found.boxes)), None
     # Cell by cell, or a defect beside a serial number would join its region and be dropped with it.
-    cells, scores = outputs[0], outputs[1] * counted(outputs[0])[:, None]
+    cells, scores = outputs[0], outputs[1] * board.counts(outputs[0])[:, None]
     return model.finish([cells, scores], size), (cells, scores[:, 0])
-
-
-def _on_golden(points: np.ndarray, alignment: Alignment | None, scale: float) -> np.ndarray:
-    """Return where points of the image lie on its golden board."""
-    if alignment is None:
-        return points
-    return (points - scale * alignment.matrix[:, 2]) @ np.linalg.inv(alignment.matrix[:, :2]).T

@@ -12,20 +12,34 @@ from edgekit.core.manifest import Manifest
 from edgekit.data import DataLike, Sample, open_dataset
 from edgekit.data.dataset import SPLIT_NAMES
 from edgekit.data.golden import good_boards, with_golden
+from edgekit.data.good import distinct, golden_boards_of
 from edgekit.data.similarity import short_hashes
 from edgekit.data.splits import with_validation
+from edgekit.runtime.unknown import UNKNOWN
+
+
+def not_trained_on(samples: Sequence[Sample], model: Manifest) -> list[Sample]:
+    known = set(model.trained_on or ())
+    return [sample for sample, key in zip(samples, short_hashes(samples), strict=True) if key not in known]
 
 
 class ScoringSet:
     """A dataset with its labels numbered as a model's are. `model` names that in messages."""
 
     def __init__(self, data: DataLike, manifest: Manifest, model: PathLike) -> None:
-        dataset = open_dataset(data).for_classes(manifest.classes, model)
+        dataset = open_dataset(data)
+        dataset = dataset.as_one_class(UNKNOWN) if manifest.anomaly else dataset.for_classes(manifest.classes, model)
         self.dataset = with_golden(dataset) if manifest.preprocessing.golden else dataset
         self._manifest, self._model = manifest, model
 
-    def good_boards(self, places: PathLike | Sequence[PathLike]) -> list[Sample]:
-        return good_boards(find_images(places), self.dataset, self._manifest.preprocessing.golden)
+    def good_boards(self, places: PathLike | Sequence[PathLike], samples: Sequence[Sample]) -> list[Sample]:
+        """Return the good boards in some places and the golden boards of some samples, if the model is new to them."""
+        golden = self._manifest.preprocessing.golden
+        given = self.unseen(good_boards(find_images(places), self.dataset, golden))
+        # A model that compares pictures with their golden boards would compare each of those with itself.
+        compares = golden or self._manifest.anomaly
+        own = [] if compares else not_trained_on(golden_boards_of(self.dataset, samples), self._manifest)
+        return distinct([*given, *own], samples)
 
     def choose(self, name: str | None, preferred: Sequence[str], only_unseen: bool = False) -> tuple[str, list[Sample]]:
         """Return the name of a split and its images: the named one, or else the first of `preferred` that exists.
@@ -52,21 +66,17 @@ class ScoringSet:
         return name, samples
 
     def unseen(self, samples: Sequence[Sample]) -> list[Sample]:
-        kept = self._not_trained_on(samples)
+        kept = not_trained_on(samples, self._manifest)
         if len(kept) < len(samples):
             say(f"{len(samples) - len(kept)} images were left out, because {self._model} was trained on them")
         return kept
 
-    def _not_trained_on(self, samples: Sequence[Sample]) -> list[Sample]:
-        known = set(self._manifest.trained_on or ())
-        return [sample for sample, key in zip(samples, short_hashes(samples), strict=True) if key not in known]
-
     def _held_out(self) -> list[Sample]:
         """If the model was trained on this data, return the images of its train split that it has not seen."""
         if self._same_data:
-            return self._not_trained_on(with_validation(self.dataset, self._manifest.group).split("val"))
+            return not_trained_on(with_validation(self.dataset, self._manifest.group).split("val"), self._manifest)
         real = [sample for sample in self.dataset.splits.get("train", []) if not sample.source]
-        unseen = self._not_trained_on(real)
+        unseen = not_trained_on(real, self._manifest)
         return unseen if len(unseen) < len(real) and any(len(sample.labels) for sample in unseen) else []
 
     def _whole_split(self, preferred: Sequence[str], only_unseen: bool) -> str:

@@ -1,6 +1,6 @@
 """Choosing which of `run`'s exported candidates to ship."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
@@ -10,7 +10,7 @@ from edgekit.core.metrics import Accuracy
 from edgekit.pipeline.validation import Validation
 from edgekit.report.run_report import StageRow
 
-TEACHER = "teacher"
+TEACHER, BASELINE = "teacher", "baseline"
 TIMING_SECONDS = 0.5
 TIE = 0.03  # Among costs that differ by less than this share, accuracy decides, and not the noise in a timing.
 MEASURED = {"runtime", "precision", "params", "gflops", "bytes", "p50_ms", "p99_ms", "fps"}
@@ -32,7 +32,12 @@ def cheapest(rows: Sequence[StageRow], target: str) -> str:
 
 
 def compare(
-    candidates: Mapping[str, Validation], image: Path, size: tuple[int, int], target: str, tolerance: float
+    candidates: Mapping[str, Validation],
+    eligible: Collection[str],
+    image: Path,
+    size: tuple[int, int],
+    target: str,
+    tolerance: float,
 ) -> tuple[list[StageRow], Device]:
     """Time every candidate. Return their rows, one of which has the outcome "shipped", and the device that was used."""
     plan = Plan(sizes=(size,), threads=1, seconds=TIMING_SECONDS, memory=False, image=image)
@@ -41,9 +46,13 @@ def compare(
         cast(StageRow, {"name": name, "validation": each.accuracy.to_json()} | timing.model_dump(include=MEASURED))
         for (name, each), timing in zip(candidates.items(), timings, strict=True)
     ]
-    accurate = within_tolerance({name: c.accuracy for name, c in candidates.items() if name != TEACHER}, tolerance)
+    accurate = within_tolerance({name: candidates[name].accuracy for name in eligible}, tolerance)
     shipped = cheapest([row for row in rows if row["name"] in accurate], target)
-    outcomes = dict.fromkeys(accurate, "slower") | {shipped: "shipped", TEACHER: "not exported"}
+    outcomes = (
+        {TEACHER: "not exported", BASELINE: "trained further"}
+        | dict.fromkeys(accurate, "slower")
+        | {shipped: "shipped"}
+    )
     for row in rows:
         row["outcome"] = outcomes.get(row["name"], "loses too much accuracy")
     return rows, timings[0].device

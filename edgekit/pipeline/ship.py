@@ -1,61 +1,118 @@
-"""The end of `run`: fit the chosen model's thresholds, score it once on the test split, and write the report."""
+"""The end of `run`: fit the chosen model's thresholds, try it once on the test split, and write the report."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
+from edgekit.core.boxes import Detections
 from edgekit.core.files import write_atomically, write_json
 from edgekit.core.images import encode_image
-from edgekit.data import Dataset
+from edgekit.data import Sample
+from edgekit.data.good import paired_where_possible
 from edgekit.export.relabel import with_manifest
+from edgekit.inspection.bounds import grouped_bound
 from edgekit.inspection.escapes import Evidence
+from edgekit.inspection.inspector import Inspection, Inspector
 from edgekit.inspection.learning import why_not_learned
+from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.inspection.thresholds import calibrate_thresholds
 from edgekit.loading import load_for_many
 from edgekit.pipeline.select import selection_rule
 from edgekit.pipeline.stage import MODEL
+from edgekit.pipeline.training_set import TrainingSet
 from edgekit.pipeline.validation import Validation
-from edgekit.report.mistakes import find_mistakes
+from edgekit.report.decision import Trial, decide
+from edgekit.report.mistakes import find_cases
 from edgekit.report.pictures import annotated, side_by_side
 from edgekit.report.run_report import RunReport, RunSummary, Shipped, mistakes_table, run_page
-from edgekit.runtime.scoring import score
+from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.scoring import find_all, score
 
 PAGE, REPORT, EXAMPLES, MISTAKES = "report.html", "report.json", "examples.png", "mistakes.csv"
 SHIPPED_FILES = (REPORT, PAGE, EXAMPLES, MISTAKES, MODEL)
 EXAMPLE_COUNT, EXAMPLE_HEIGHT = 3, 400
+GOLDEN_TRIALS = 100  # Boards on which the gain from golden boards is measured.
 
 
-def ship(folder: Path, stage: str, chosen: Validation, dataset: Dataset, summary: RunSummary) -> RunReport:
+def ship(
+    folder: Path, stage: str, chosen: Validation, data: TrainingSet, wanted: OperatingPoint, summary: RunSummary
+) -> RunReport:
     """Write the model, the page and, last of all, report.json, which marks the run as finished."""
-    validation = dataset.split("val")
-    evidence = {"val": Evidence(validation, chosen.found)}
-    fit = calibrate_thresholds(evidence["val"], summary["max_escape"])
-    thresholds = np.array([fit["thresholds"][name] for name in dataset.classes], np.float32)
-    not_learned = why_not_learned(validation, chosen.found, thresholds, chosen.accuracy.ap50)
-    fields = {"thresholds": fit["thresholds"], "escape_bound": fit["escape_bound"], "not_learned": not_learned}
-    write_atomically(folder / MODEL, with_manifest(chosen.model, **fields))
+    with load_for_many(chosen.model) as predictor:
+        good = data.good.get("val", [])
+        evidence = {"val": Evidence([*data.validation, *good], [*chosen.found, *find_all(predictor, good)])}
+    fit = calibrate_thresholds(evidence["val"], wanted)
+    thresholds = np.array(list(fit["thresholds"].values()), np.float32)
+    not_learned = why_not_learned(data.validation, chosen.found, thresholds, chosen.accuracy.ap50)
+    fields = {"thresholds": fit["thresholds"], "fail_score": fit["fail_score"], "escape_bound": fit["escape_bound"]}
+    write_atomically(folder / MODEL, with_manifest(chosen.model, **fields, not_learned=not_learned))
 
-    split = "test" if any(len(sample.labels) for sample in dataset.splits.get("test", [])) else "val"
-    samples = dataset.split(split)
+    split = data.final_split
+    samples, good = data.dataset.split(split), data.good.get(split, [])
+    boards = [*samples, *good]
     with load_for_many(folder / MODEL) as predictor:
         accuracy, found = score(predictor, samples)
-        pictures = [annotated(s.image, predictor.predict(s.image, s.golden)) for s in samples[:EXAMPLE_COUNT]]
-    misses, alarms = find_mistakes(samples, found, thresholds)
-    evidence[split] = Evidence(samples, found)
+        found += find_all(predictor, good)
+        inspections = _inspect_all(predictor, boards)
+        golden_gain = _golden_gain(predictor, paired_where_possible(data.dataset, samples), inspections)
+        pictures = [annotated(s.image, predictor.predict(s.image, s.golden)) for s in _examples(samples)]
+    tested = evidence[split] = Evidence(boards, found)
+    observed, cases = tested.at(thresholds), find_cases(boards, found, thresholds)
+    bound = grouped_bound(observed["escaped"], tested.defect_boards)
+    decision = decide(
+        Trial(boards, inspections, observed, bound, split == "test"), wanted, data.box_counts(), not_learned
+    )
+    decision["advice"] += golden_gain
     shipped = Shipped(
         stage=stage,
         reason=selection_rule(summary["target"], summary["tolerance"]),
-        escapes={**fit, "observed": evidence[split].at(thresholds)},
+        escapes={**fit, "observed": observed},
         split=split,
         accuracy=accuracy.to_json(),
-        boxes=sum(len(sample.labels) for sample in samples),
-        misses=len(misses),
-        false_alarms=len(alarms),
+        boxes=observed["defects"],
+        misses=len(cases.escaped),
+        false_alarms=len(cases.false_calls),
     )
-    report = RunReport(**summary, shipped=shipped, not_learned=not_learned)
+    report = RunReport(**summary, decision=decision, shipped=shipped, not_learned=not_learned)
     examples = encode_image(side_by_side(pictures, EXAMPLE_HEIGHT))
     write_atomically(folder / EXAMPLES, examples)
-    write_atomically(folder / MISTAKES, mistakes_table(misses, alarms))
-    write_atomically(folder / PAGE, run_page(report, accuracy, misses, alarms, examples, evidence))
+    write_atomically(folder / MISTAKES, mistakes_table(cases))
+    write_atomically(folder / PAGE, run_page(report, accuracy, cases, examples, evidence))
     write_json(folder / REPORT, report)
     return report
+
+
+def _inspect_all(predictor: Predictor, boards: Sequence[Sample]) -> list[Inspection]:
+    return predictor.map(lambda board: Inspector(predictor, board.golden).inspect(board.image), boards, "inspecting")
+
+
+def _golden_gain(predictor: Predictor, paired: Sequence[Sample], alone: Sequence[Inspection]) -> list[str]:
+    """Say how many false calls lie on the design itself, if every board has a golden board that the model ignores."""
+    if predictor.manifest.preprocessing.golden or not all(sample.golden for sample in paired):
+        return []
+    step = 1 + (len(paired) - 1) // GOLDEN_TRIALS
+    tried = zip(paired[::step], alone[: len(paired) : step], _inspect_all(predictor, paired[::step]), strict=True)
+    counts = [
+        (_false_calls(sample, without.found), _false_calls(sample, beside.found))
+        for sample, without, beside in tried
+        if without.found is not None and beside.found is not None
+    ]
+    if not counts:
+        return []
+    before, after = np.sum(counts, axis=0)
+    return [
+        f"Use your golden boards. On {len(counts)} of these boards, inspect --golden took the false calls from "
+        f"{before} to {after}, by dropping what the golden board has too. A model that is trained with --with-golden "
+        "looks only for differences, so fewer defects escape as well. It needs a golden board for every product."
+    ]
+
+
+def _false_calls(sample: Sample, found: Detections) -> int:
+    return len(Evidence([sample], [found]).false)
+
+
+def _examples(samples: Sequence[Sample]) -> list[Sample]:
+    """Return defective boards from all parts of a split, which is often sorted by class or by design."""
+    defective = [sample for sample in samples if len(sample.labels)]
+    return defective[:: max(1, len(defective) // EXAMPLE_COUNT)][:EXAMPLE_COUNT]

@@ -60,7 +60,7 @@ def sampler_for(
     needs = InputSpec(multiple, context, model.model.mask_side)
     seed = data.seed, len(model.manifest.lineage)  # Each stage in a model's life sees other crops.
     return CropSampler(
-        data.train, data.images, needs, symmetry=data.symmetry, seed=seed, device=device, new_classes=new_classes
+        data.to_crop, data.images, needs, symmetry=data.symmetry, seed=seed, device=device, new_classes=new_classes
     )
 
 

@@ -1,9 +1,10 @@
 """A dataset made ready to train on, and new models that suit it."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,7 +15,8 @@ from edgekit.core.errors import EdgekitError
 from edgekit.core.manifest import BY_SIMILARITY, Manifest, PictureRange, Preprocessing, Symmetry
 from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.checks import warnings_for
-from edgekit.data.golden import with_golden
+from edgekit.data.golden import good_boards, with_golden
+from edgekit.data.good import good_by_split
 from edgekit.data.similarity import short_hashes
 from edgekit.data.splits import with_validation
 from edgekit.inspection.picture_range import WIDE_LIGHT, range_of
@@ -42,18 +44,40 @@ class TrainingSet:
     fingerprint: str
     warnings: Sequence[str] = ()
     unlabelled: Sequence[Sample] = ()  # The images in `train` that are not in `dataset`, at their own scale.
+    good: Mapping[str, list[Sample]] = field(default_factory=dict)  # Beyond `dataset`, by split, likewise.
 
     @property
     def validation(self) -> list[Sample]:
         return self.dataset.splits.get("val", [])
 
+    @property
+    def final_split(self) -> str:
+        return "test" if any(len(sample.labels) for sample in self.dataset.splits.get("test", [])) else "val"
+
+    @cached_property
+    def to_crop(self) -> list[Sample]:
+        """All that training crops are cut from, at the model's scale."""
+        return [*self.train, *(sample.shrunk(self.preprocessing.scale) for sample in self.good.get("train", []))]
+
+    @property
+    def _seen(self) -> list[Sample]:
+        return [*self.dataset.splits["train"], *self.unlabelled, *self.good.get("train", [])]
+
     @cached_property
     def pictures(self) -> PictureRange | None:
-        return range_of([*self.dataset.splits["train"], *self.unlabelled], self.images.preprocessor, WIDE_LIGHT)
+        return range_of(self._seen, self.images.preprocessor, WIDE_LIGHT)
 
     @property
     def image_hashes(self) -> set[str]:
-        return set(short_hashes([*self.dataset.splits["train"], *self.unlabelled]))
+        return set(short_hashes(self._seen))
+
+    def with_good_boards(self, images: Sequence[Path]) -> "TrainingSet":
+        """Add these good boards, and the dataset's golden boards unless the model compares with those."""
+        golden = self.preprocessing.golden
+        added = good_boards(images, self.dataset, golden)
+        for sample in track(added, "reading good boards"):
+            self.images.preprocessor(sample.image, sample.golden)  # So that a bad file is found before any training.
+        return replace(self, good=good_by_split(self.dataset, added, self.group, use_golden=not golden))
 
     def camera_for(self, predictor: Predictor) -> Predictor:
         """Return a model that reads these images, even if it was trained on images of another bit depth."""

@@ -1,4 +1,4 @@
-"""A model's misses and false alarms at its own thresholds: the worst of them, and their rates."""
+"""What a model gets right and wrong at its own thresholds: single cases to look at, and rates."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,20 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgekit.core.boxes import Detections, iou
+from edgekit.core.boxes import TOUCHING, Detections, iou
 from edgekit.data import Sample
 
 MATCH = 0.5
 ALARMS_PER_IMAGE = np.logspace(-2, 0, 9)  # Where the miss rate is read, as in the Caltech pedestrian benchmark.
 
 
-class Mistake(NamedTuple):
+class Case(NamedTuple):
+    """A labelled defect, or a false call."""
+
     sample: Sample
     kept: Detections  # All that the model reports in that image.
     box: np.ndarray
     name: str
-    score: float  # For a miss, the best that the model gave that defect, below its threshold.
-    mistaken: str | None  # Where only the class is wrong: the one reported for a miss, the true one for an alarm.
+    score: float  # For a defect, the best that the model gave it in any class.
+
+
+class Cases(NamedTuple):
+    """Each list starts with the case that the model is most wrong about, or least sure of."""
+
+    caught: list[Case]
+    escaped: list[Case]
+    false_calls: list[Case]
 
 
 class Rates(NamedTuple):
@@ -28,37 +37,32 @@ class Rates(NamedTuple):
     f1: float
 
 
-def find_mistakes(
-    samples: Sequence[Sample], found: Sequence[Detections], thresholds: np.ndarray
-) -> tuple[list[Mistake], list[Mistake]]:
-    """Return the misses and the false alarms, worst first. `found` reaches below the thresholds."""
-    misses, alarms = [], []
+def find_cases(samples: Sequence[Sample], found: Sequence[Detections], thresholds: np.ndarray) -> Cases:
+    """Sort defects and findings as `Evidence` counts them. `found` reaches below the thresholds."""
+    cases = Cases([], [], [])
     for sample, every in zip(samples, found, strict=True):
         reported = every.scores >= thresholds[every.labels]
-        kept = every.select(reported)
-        names = np.array(every.classes)
-        overlaps, agree = iou(every.boxes[:, None], sample.boxes), every.labels[:, None] == sample.labels
-        confused = (overlaps >= MATCH) & ~agree & reported[:, None]
-        overlaps *= agree
-        false, missed = _unmatched(overlaps * reported[:, None])
-        for index in np.flatnonzero(false & reported):
-            truth = next(iter(names[sample.labels[confused[index]]]), None)
-            name = names[every.labels[index]]
-            alarms.append(Mistake(sample, kept, every.boxes[index], name, every.scores[index], truth))
-        for index in np.flatnonzero(missed):
-            best = every.scores[overlaps[:, index] >= MATCH].max(initial=0)
-            guess = next(iter(names[every.labels[confused[:, index]]]), None)
-            misses.append(Mistake(sample, kept, sample.boxes[index], names[sample.labels[index]], best, guess))
-    return sorted(misses, key=lambda miss: miss.score), sorted(alarms, key=lambda alarm: -alarm.score)
+        kept, touches = every.select(reported), iou(sample.boxes[:, None], every.boxes) >= TOUCHING
+        for box, label, near in zip(sample.boxes, sample.labels, touches, strict=True):
+            case = Case(sample, kept, box, every.classes[label], float(every.scores[near].max(initial=0)))
+            (cases.caught if reported[near].any() else cases.escaped).append(case)
+        for index in np.flatnonzero(reported & ~touches.any(axis=0)):
+            name = every.classes[every.labels[index]]
+            cases.false_calls.append(Case(sample, kept, every.boxes[index], name, float(every.scores[index])))
+    for kind in cases:
+        kind.sort(key=lambda case: case.score, reverse=kind is cases.false_calls)
+    return cases
 
 
 def hit_rates(samples: Sequence[Sample], found: Sequence[Detections], thresholds: np.ndarray) -> dict[str, Rates]:
     """Return the rates of each class that has boxes. One that is never reported has a precision of 0."""
-    misses, alarms = (Counter(each.name for each in kind) for kind in find_mistakes(samples, found, thresholds))
+    classes = found[0].classes
+    kept = [each.select(each.scores >= thresholds[each.labels]) for each in found]
+    labels, is_false = np.concatenate([each.labels for each in kept]), _are_false(samples, kept)
     rates = {}
-    for name, count in _box_counts(samples, found[0].classes).items():
-        hits = count - misses[name]
-        reported = hits + alarms[name]
+    for name, count in _box_counts(samples, classes).items():
+        own = labels == classes.index(name)
+        hits, reported = int((own & ~is_false).sum()), int(own.sum())
         rates[name] = Rates(hits / max(reported, 1), hits / count, 2 * hits / (reported + count))
     return rates
 
@@ -67,11 +71,7 @@ def log_average_miss_rates(samples: Sequence[Sample], found: Sequence[Detections
     """Return, for each class that has boxes, the geometric mean of its miss rates at `ALARMS_PER_IMAGE`."""
     classes = found[0].classes
     scores, labels = np.concatenate([each.scores for each in found]), np.concatenate([each.labels for each in found])
-    overlaps = (
-        iou(each.boxes[:, None], sample.boxes) * (each.labels[:, None] == sample.labels)
-        for sample, each in zip(samples, found, strict=True)
-    )
-    is_false = np.concatenate([_unmatched(each)[0] for each in overlaps])
+    is_false = _are_false(samples, found)
     allowed = (ALARMS_PER_IMAGE * len(samples) + 1e-9).astype(int)
     rates = {}
     for name, count in _box_counts(samples, classes).items():
@@ -83,14 +83,15 @@ def log_average_miss_rates(samples: Sequence[Sample], found: Sequence[Detections
     return rates
 
 
-def _unmatched(overlaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Let each detection in turn take its best free label. Return masks of the detections and the labels left over."""
-    false, missed = np.ones(len(overlaps), bool), np.ones(overlaps.shape[1], bool)
-    for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= MATCH):
-        free = overlaps[index] * missed
-        if free.max() >= MATCH:
-            false[index] = missed[free.argmax()] = False
-    return false, missed
+def _are_false(samples: Sequence[Sample], found: Sequence[Detections]) -> np.ndarray:
+    """Let each detection in turn take its best free label of its class. Return a mask of those left without one."""
+    false = [np.ones(len(each), bool) for each in found]
+    for sample, each, unmatched in zip(samples, found, false, strict=True):
+        overlaps = iou(each.boxes[:, None], sample.boxes) * (each.labels[:, None] == sample.labels)
+        for index in np.flatnonzero(overlaps.max(axis=1, initial=0) >= MATCH):
+            if overlaps[index].max() >= MATCH:
+                unmatched[index], overlaps[:, overlaps[index].argmax()] = False, 0
+    return np.concatenate(false)
 
 
 def _box_counts(samples: Sequence[Sample], classes: Sequence[str]) -> Counter[str]:

@@ -38,6 +38,7 @@ class InspectionRow(_WithAnomaly):
     verdict: Verdict
     reason: str
     detections: list[DetectionRow]
+    score: float | None  # The model's highest on the board, also on a PASS. None after an ERROR.
     ms: float
     time: str
     model_sha256: str

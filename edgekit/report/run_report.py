@@ -15,11 +15,12 @@ from edgekit.core.metrics import AT_50, Accuracy, AccuracyFigures
 from edgekit.inspection.escapes import Escapes, Evidence
 from edgekit.inspection.thresholds import ThresholdFit
 from edgekit.report import plots
-from edgekit.report.mistakes import Mistake
+from edgekit.report.decision import Decision
+from edgekit.report.mistakes import Case, Cases
 from edgekit.report.page import data_uri, render
 from edgekit.report.pictures import FOUND, LABELLED, close_up
 
-MISTAKES_SHOWN = 10
+CASES_SHOWN = 10
 # The folders of an absolute path, POSIX or Windows, at the start of a word.
 ABSOLUTE_FOLDERS = re.compile(r"""(?<![^\s('"])(?:[A-Za-z]:)?[/\\](?:[^/\\\s]+[/\\])+""")
 
@@ -42,6 +43,7 @@ class DataSummary(TypedDict):
     name: str
     format: str
     images: dict[str, int]  # By split.
+    good_boards: dict[str, int]  # Added to each split.
     warnings: list[str]
 
 
@@ -53,11 +55,14 @@ class RunSummary(TypedDict):
     target: str
     speedup: float
     tolerance: float
-    max_escape: float
+    max_escape: float | None
+    max_false_rejects: float | None
+    fixed_thresholds: dict[str, float]
     golden: bool
     size: list[int]  # The width and height at which the stages were timed.
     device: dict[str, Any]
     stages: list[StageRow]
+    distilled: bool  # Whether the student learned from the teacher.
     quantized_from: str
     skipped: dict[str, str]  # Why each of these stages gave no model.
     minutes: float
@@ -77,13 +82,14 @@ class Shipped(TypedDict):
     split: str
     accuracy: AccuracyFigures
     boxes: int
-    misses: int
+    misses: int  # The defects that escaped.
     false_alarms: int
 
 
 class RunReport(RunSummary):
     """The contents of report.json."""
 
+    decision: Decision
     shipped: Shipped
     not_learned: str | None  # Why the shipped model will give no PASS.
 
@@ -98,12 +104,12 @@ def without_folders(message: str, folders: Sequence[Path]) -> str:
     return ABSOLUTE_FOLDERS.sub("", message)
 
 
-def mistakes_table(misses: Sequence[Mistake], alarms: Sequence[Mistake]) -> str:
+def mistakes_table(cases: Cases) -> str:
     """Return a CSV table that names the image of each mistake, which the page leaves out."""
     table = io.StringIO()
     writer = csv.writer(table)
     writer.writerow(["kind", "number", "class", "score", "image", "x1", "y1", "x2", "y2"])
-    for kind, mistakes in (("miss", misses), ("false alarm", alarms)):
+    for kind, mistakes in (("miss", cases.escaped), ("false alarm", cases.false_calls)):
         for number, each in enumerate(mistakes, start=1):
             row = [
                 kind,
@@ -120,8 +126,7 @@ def mistakes_table(misses: Sequence[Mistake], alarms: Sequence[Mistake]) -> str:
 def run_page(
     report: RunReport,
     accuracy: Accuracy,
-    misses: Sequence[Mistake],
-    alarms: Sequence[Mistake],
+    cases: Cases,
     examples: bytes,
     evidence: Mapping[str, Evidence],
 ) -> str:
@@ -135,26 +140,36 @@ def run_page(
         curves=plots.lines(curves, "recall", "precision at IoU 0.5"),
         trade=plots.lines(trade, "latency, ms", "AP on validation", marker="o", log_x=True),
         escapes=_escapes_plot(evidence, report["shipped"]["escapes"]["thresholds"]),
-        galleries=[
-            ("Worst misses", "and was taken for", _gallery(misses)),
-            ("Worst false alarms", "and is labelled", _gallery(alarms)),
-        ],
+        galleries={
+            "Defects that escaped": _gallery(cases.escaped),
+            "False calls": _gallery(cases.false_calls),
+            "Defects that were caught": _gallery(cases.caught[:: max(1, len(cases.caught) // CASES_SHOWN)]),
+        },
         examples=data_uri(examples),
         colours={"labelled": LABELLED, "found": FOUND},
     )
 
 
 def _escapes_plot(evidence: Mapping[str, Evidence], thresholds: Mapping[str, float]) -> str:
+    """Plot escapes against good boards stopped or, where a split has no good boards, against false calls."""
+    by_boards = all(each.good.any() for each in evidence.values())
+
+    def coordinates(points: Sequence[Escapes]) -> tuple[list[float], list[float]]:
+        costs = [
+            100 * point["good_boards_stopped"] / point["good_boards"] if by_boards else point["false_calls_per_board"]
+            for point in points
+        ]
+        return costs, [100 * point["escape_rate"] for point in points]
+
     series = {}
     for split, each in evidence.items():
-        point = each.at(np.array(list(thresholds.values())))
-        series[f"{split}, one threshold for all classes"] = each.curve()
-        series[f"{split}, as shipped"] = ([point["false_calls_per_board"]], [point["escape_rate"]])
-    percent = {name: (calls, [100 * rate for rate in rates]) for name, (calls, rates) in series.items()}
-    return plots.lines(percent, "false calls per board", "defects that escape, %", log_from=0.1)
+        series[f"{split}, as the threshold changes"] = coordinates(each.curve())
+        series[f"{split}, as shipped"] = coordinates([each.at(np.array(list(thresholds.values())))])
+    cost = "good boards stopped, %" if by_boards else "false calls per board"
+    return plots.lines(series, cost, "defects that escape, %", log_from=1 if by_boards else 0.1)
 
 
-def _gallery(mistakes: Sequence[Mistake]) -> list[tuple[Mistake, str]]:
-    shown = mistakes[:MISTAKES_SHOWN]
+def _gallery(cases: Sequence[Case]) -> list[tuple[Case, str]]:
+    shown = cases[:CASES_SHOWN]
     pictures = (close_up(each.sample.image, each.box, each.sample.boxes, each.kept.boxes) for each in shown)
     return [(each, data_uri(encode_image(picture))) for each, picture in zip(shown, pictures, strict=True)]

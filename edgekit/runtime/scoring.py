@@ -9,6 +9,7 @@ from edgekit.core.metrics import Accuracy, coco_accuracy
 from edgekit.data import Sample
 from edgekit.runtime.nms import BACKGROUND
 from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.unknown import peaks
 
 MIN_SCORE = BACKGROUND
 MIN_THRESHOLD = 0.05  # No fitted threshold goes below this, where background begins.
@@ -33,6 +34,9 @@ def find_all(predictor: Predictor, samples: Sequence[Sample], min_score: float |
     def find(sample: Sample) -> Detections:
         frame = predictor.read(sample.image, sample.golden)
         outputs = predictor.run(frame)
+        if predictor.manifest.anomaly:
+            boxes, scores, labels = peaks(outputs[0], outputs[1], sample.boxes, frame.size)
+            return Detections(boxes, scores, labels, predictor.classes)
         found = predictor.finish(outputs, frame.size, min_score=min(MIN_SCORE, floor), limit=LIMIT)
         crowded = len(found) and found.scores[-1] >= floor and np.count_nonzero(outputs[1] >= floor) > LIMIT
         return predictor.finish(outputs, frame.size, min_score=floor) if crowded else found

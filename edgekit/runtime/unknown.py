@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgekit.core.boxes import centres
+from edgekit.core.boxes import centres, iou
 from edgekit.core.images import Size
 from edgekit.runtime.nms import Survivors
 
@@ -25,3 +25,18 @@ def regions(boxes: np.ndarray, scores: np.ndarray, threshold: float, size: Size)
     np.maximum.at(joined[:, 2:], owners, boxes[hot, 2:])
     cells = hot[np.sort(peaks)]
     return Survivors(joined[peaks.argsort()], scores[cells, 0], np.zeros(len(cells), np.int64), cells)
+
+
+def peaks(cells: np.ndarray, scores: np.ndarray, defects: np.ndarray, size: Size) -> tuple[np.ndarray, ...]:
+    """Return boxes, scores and labels for scoring: the hottest cell on each defect, and the hottest one elsewhere.
+
+    Regions cannot be scored, since they merge as the threshold falls.
+    """
+    shown = (centres(cells) < size).all(axis=1)
+    cells, heat = cells[shown], scores[shown, 0]
+    on_defects = iou(defects[:, None], cells) > 0
+    elsewhere = heat * ~on_defects.any(axis=0)
+    boxes = np.vstack([defects, cells[elsewhere.argmax()]])
+    best = np.append((heat * on_defects).max(axis=1), elsewhere.max())
+    order = np.argsort(-best, kind="stable")
+    return boxes[order], best[order], np.zeros(len(best), np.int64)

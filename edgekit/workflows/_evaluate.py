@@ -50,15 +50,20 @@ def evaluate(
     """Return COCO AP, miss rate, precision, recall, F1 and escapes on a split: by default test, or else val.
 
     min_score: the threshold for the last four, in place of the model's own.
-    good: more boards without defects, which count only for escapes.
+    good: more boards without defects. Like the split's golden boards, they count only for false calls.
     """
     if min_score is not None and not MIN_SCORE <= min_score <= 1:
         raise EdgekitError(f"the minimum score must be from {MIN_SCORE} to 1, got {min_score}")
     with reporting_to(progress), load_for_many(model, threads=threads, runtime=runtime) as loaded:
+        if loaded.manifest.anomaly:
+            raise EdgekitError(
+                f"{model} is an anomaly model, which has no classes to score. "
+                "edgekit threshold reports its escapes and the good boards that it stops"
+            )
         predictor = loaded.for_camera(scale, bit_depth)
         scoring_set = ScoringSet(data, predictor.manifest, model)
         split, samples = scoring_set.choose(split, preferred=("test", "val"))
-        good_boards = scoring_set.good_boards(good)
+        good_boards = scoring_set.good_boards(good, samples)
         accuracy, found = score(predictor, samples, min_score)
         evidence = Evidence([*samples, *good_boards], [*found, *find_all(predictor, good_boards, min_score)])
     thresholds = predictor.thresholds_for(min_score)

@@ -116,6 +116,7 @@ def inspect_each(
                 "verdict": result.verdict,
                 "reason": result.reason,
                 "detections": result.found.to_json() if result.found else [],
+                "score": result.score and round(result.score, 4),
                 "ms": round(result.ms, 1),
                 "time": datetime.now().astimezone().isoformat(timespec="milliseconds"),
                 **models,  # type: ignore[typeddict-item]

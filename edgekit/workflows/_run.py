@@ -1,67 +1,39 @@
 """`run`: teacher, student, pruning and quantization within one time budget."""
 
 import json
-import math
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from pydantic import Field
-
-from edgekit.checkpoint import Checkpoint, CheckpointTeacher, read_manifest, spec_named
+from edgekit.checkpoint import Checkpoint, read_manifest, spec_named
 from edgekit.core.console import ProgressCallback, reporting_to, say
 from edgekit.core.errors import EdgekitError, GateError, reading
 from edgekit.core.files import PathLike, read_text
-from edgekit.core.folders import remove
-from edgekit.core.manifest import Record
-from edgekit.data import DataLike, Sample
-from edgekit.inspection.thresholds import check_escape_rate
-from edgekit.pipeline.clock import Share
-from edgekit.pipeline.distill import Distill, recipe_for
+from edgekit.core.listing import find_images
+from edgekit.data import DataLike
+from edgekit.data.good import paired_where_possible
+from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.pipeline.options import Options
 from edgekit.pipeline.orchestrator import Pipeline
-from edgekit.pipeline.prune import Prune
+from edgekit.pipeline.plan import STAGES
 from edgekit.pipeline.pseudo_labels import PseudoLabeller, Unlabelled
-from edgekit.pipeline.quantize import Quantize
-from edgekit.pipeline.select import TEACHER, compare, within_tolerance
-from edgekit.pipeline.ship import PAGE, REPORT, SHIPPED_FILES, ship
-from edgekit.pipeline.speedup import Goal, Target
-from edgekit.pipeline.stage import MODEL, STAGE_FILES, Stage
-from edgekit.pipeline.train import Train
+from edgekit.pipeline.select import BASELINE, TEACHER
+from edgekit.pipeline.ship import PAGE, REPORT
+from edgekit.pipeline.stage import MODEL
 from edgekit.pipeline.training_set import TrainingSet, open_training_set
-from edgekit.pipeline.validation import Validation, validate
-from edgekit.report.run_report import DataSummary, RunReport, RunSummary, without_folders
+from edgekit.report.run_report import RunReport
 from edgekit.teachers import TEACHERS
-from edgekit.workflows._export import export
+from edgekit.workflows._run_stages import RunSettings, RunStages, files_of
 
-SHARES = {
-    TEACHER: Share(time=0.22),
-    "student": Share(time=0.33),
-    "calibrated": Share(time=0, steps=0),
-    "pruned": Share(time=0.41, steps=0.25),
-    "quantized": Share(time=0.04, steps=0.1),
-}
-STAGES = tuple(SHARES)
 # The first stage that a setting affects. Any other setting affects all of them.
 FIRST_AFFECTED = {
-    "student": "student",
-    "unlabelled": "student",
+    "student": BASELINE,
+    "unlabelled": BASELINE,
     "speedup": "pruned",
     "target": "pruned",
     "tolerance": "quantized",
 }
-DEFAULT_SPEEDUP = 1.45
-REPORTING_SECONDS = 12
-# Guesses until the first student has been timed: to export and score a candidate, and to score one pixel.
-CANDIDATE_SECONDS, SECONDS_PER_PIXEL = 12.0, 5e-8
-MARGIN = 1.5  # On those two, once they are measured.
-
-
-class RunSettings(Record):
-    student: str
-    target: Target
-    speedup: float = Field(gt=1)
-    tolerance: float = Field(ge=0, le=1)
+LIMIT_OPTIONS = {"--max-escape": "max_escape", "--max-false-rejects": "max_false_rejects", "--set": "fixed_thresholds"}
 
 
 def run(
@@ -73,7 +45,10 @@ def run(
     target: str = "cpu",
     speedup: float | None = None,
     tolerance: float = 0.01,
-    max_escape: float = 0.01,
+    max_escape: float | None = None,
+    max_false_rejects: float | None = None,
+    thresholds: Mapping[str, float] | None = None,
+    good: PathLike | Sequence[PathLike] = (),
     unlabelled: Unlabelled = (),
     update: bool = False,
     minutes: float | None = None,
@@ -93,32 +68,38 @@ def run(
     If the model has not learned, the files are still written and `GateError` is raised.
 
     teacher: the name of one to train, or a checkpoint.
-    speedup: for pruning; by default 1.45, or that of the job being resumed.
+    speedup: for pruning; by default that of the job being resumed, or 1.45 if the student has accuracy to spare.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
-    max_escape: the share of defects that may go unreported, to which the thresholds are fitted.
+    max_escape, max_false_rejects, thresholds: as for `threshold`.
+    good: more boards without defects. Some are trained on, and the others help to fit the thresholds.
     unlabelled: one or more images or folders, for the teacher to label.
     update: if the data or settings have changed, redo the stages that they affect, and keep the others.
     """
     options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
-    check_escape_rate(max_escape)
+    wanted = OperatingPoint(max_escape, max_false_rejects, thresholds)
     with reporting_to(progress):
         pipeline = Pipeline("run", out, options)
-        speedup = pipeline.saved_job.get("speedup", DEFAULT_SPEEDUP) if speedup is None else speedup
+        speedup = pipeline.saved_job.get("speedup") if speedup is None else speedup
         settings = RunSettings.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
         spec_named(student, "student")
         training_set, start = _open_data_and_teacher(pipeline, data, teacher, update)
+        good_images = find_images(good)
+        training_set = training_set.with_good_boards(good_images)
+        _check_good_boards(training_set, wanted)
         labeller, dataset = PseudoLabeller(training_set, start.manifest, unlabelled), training_set.dataset
         job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
+        if good_images:
+            job["good"] = replace(dataset, splits=dict(training_set.good)).fingerprint(training_set.good)
         if start.is_trained:
             job["teacher"] = start.manifest.weights_sha256
         else:
             job |= {"teacher": str(teacher), **training_set.polygons_for(start)}
         downloads, stale = start.spec.has_pretrained_backbone and not start.is_trained, _stale if update else None
-        with pipeline.open_folder(training_set, job, _files_of(STAGES), downloads_weights=downloads, stale=stale):
+        with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
             if all((pipeline.folder / name).exists() for name in (REPORT, PAGE, MODEL)):
-                report = _finished_report(pipeline.folder, max_escape)
+                report = _finished_report(pipeline.folder, wanted)
             else:
-                report = _Run(pipeline, training_set, settings).all_stages(start, labeller, max_escape)
+                report = RunStages(pipeline, training_set, settings).run(start, labeller, wanted)
     if report["not_learned"]:
         raise GateError(
             f"the model has not learned: {report['not_learned']}. It is saved in {out}, but will give no board a PASS. "
@@ -152,124 +133,28 @@ def _open_data_and_teacher(
     return training_set, start
 
 
-def _finished_report(folder: Path, max_escape: float) -> RunReport:
+def _check_good_boards(data: TrainingSet, wanted: OperatingPoint) -> None:
+    held_out = [*data.validation, *data.good["val"]]
+    wanted.check(data.dataset.classes, defects=True, good_boards=any(not len(sample.labels) for sample in held_out))
+    paired = paired_where_possible(data.dataset, data.dataset.samples)
+    if not data.preprocessing.golden and all(sample.golden for sample in paired):
+        say(
+            "Every image has a golden board. If your line will have them too, add --with-golden: "
+            "the model then looks only for differences, which gives fewer escapes and fewer false calls."
+        )
+
+
+def _finished_report(folder: Path, wanted: OperatingPoint) -> RunReport:
     say(f"{folder} is already finished.")
     with reading(folder / REPORT):
         report = {"not_learned": None} | json.loads(read_text(folder / REPORT))
-    if report.get("max_escape", max_escape) != max_escape:
-        raise EdgekitError(
-            f"{folder / MODEL} has thresholds for another --max-escape. Use edgekit threshold to fit new ones"
-        )
+    for option, key, value in zip(LIMIT_OPTIONS, LIMIT_OPTIONS.values(), wanted, strict=True):
+        if value and value != report.get(key):
+            raise EdgekitError(
+                f"{folder / MODEL} has thresholds for another {option}. Use edgekit threshold to fit new ones"
+            )
     return report
 
 
-def _files_of(stages: Sequence[str]) -> list[str]:
-    """List the report's files and some stages', so ordered that a half-deleted run is never taken for finished."""
-    return [*SHIPPED_FILES, *(f"{stage}/{name}" for stage in reversed(stages) for name in (MODEL, *STAGE_FILES))]
-
-
 def _stale(changed: Sequence[str]) -> list[str]:
-    return _files_of(STAGES[min(STAGES.index(FIRST_AFFECTED.get(key, TEACHER)) for key in changed) :])
-
-
-class _Run:
-    """Hands the pipeline one stage after another, and keeps their scores."""
-
-    def __init__(self, pipeline: Pipeline, data: TrainingSet, settings: RunSettings) -> None:
-        self.pipeline, self.folder, self.data, self.settings = pipeline, pipeline.folder, data, settings
-        self.candidates: dict[str, Validation] = {}
-        self.skipped: dict[str, str] = {}
-        self.candidate_seconds, self.seconds_per_pixel = CANDIDATE_SECONDS, SECONDS_PER_PIXEL
-
-    def all_stages(self, start: Checkpoint, labeller: PseudoLabeller, max_escape: float) -> RunReport:
-        data, settings = self.data, self.settings
-        if start.is_trained:
-            teacher = CheckpointTeacher(start.save(self.folder / TEACHER))
-            self._score(TEACHER)
-        else:
-            teacher = CheckpointTeacher(self._stage(TEACHER, Train(start), data))
-        fresh = data.new_detector(settings.student, spec_named(settings.student))
-        data = labeller.labelled(teacher, self.folder / "student", self.pipeline.clock)
-        student = self._stage("student", Distill(fresh, teacher, recipe_for(teacher, fresh)), data)
-        self._optional("calibrated", Quantize(student), data)
-        # By the clock, the pruned model gets more time than the student had. By steps it gets only a quarter.
-        goal, retrain = Goal(speedup=settings.speedup, target=settings.target), not self.pipeline.options.steps
-        pruned = self._optional("pruned", Prune(student, teacher, goal, retrain), data)
-        # Quantizing a pruned model that is already out of tolerance would waste the stage.
-        floats = {name: each.accuracy for name, each in self.candidates.items() if name in ("student", "pruned")}
-        base = pruned if pruned and "pruned" in within_tolerance(floats, settings.tolerance) else student
-        self._optional("quantized", Quantize(base, teacher), data)
-        return self._ship(teacher.manifest.architecture.name, "student" if base is student else "pruned", max_escape)
-
-    def _stage(self, name: str, stage: Stage, data: TrainingSet) -> Checkpoint:
-        if not self.pipeline.is_finished(name):
-            if name != "calibrated":  # No later stage is made from that one.
-                remove(self.folder, _files_of(STAGES[STAGES.index(name) + 1 :]))
-            remove(self.folder / name, [MODEL])
-        checkpoint = self.pipeline.run_stage(stage, data, self._share(name), name)
-        self._score(name)
-        return checkpoint
-
-    def _optional(self, name: str, stage: Stage, data: TrainingSet) -> Checkpoint | None:
-        """Run a compression stage. If it fails a check, the run goes on without that candidate."""
-        try:
-            return self._stage(name, stage, data)
-        except GateError as error:
-            self.skipped[name] = str(error)
-            say(f"warning: the run goes on without a {name} model: {error}")
-            return None
-
-    def _share(self, name: str) -> Share:
-        """Divide what is left among the stages ahead, so that they make up for time lost or gained so far."""
-        ahead = STAGES[STAGES.index(name) :]
-        testing_seconds = self.seconds_per_pixel * _pixels(self.data.dataset.splits.get("test", []))
-        reserve = len(ahead) * self.candidate_seconds + REPORTING_SECONDS + testing_seconds
-        return Share(SHARES[name].time / sum(SHARES[stage].time for stage in ahead), SHARES[name].steps, reserve)
-
-    def _score(self, name: str) -> None:
-        """Score a stage on validation. A student is exported first, so that the file that may be shipped is scored."""
-        started, model = time.monotonic(), self.folder / name
-        if name != TEACHER:
-            model = model / MODEL
-            if not model.exists():
-                export(model.parent, out=model, images=[sample.image for sample in self.data.validation[:2]])
-        exported = time.monotonic()
-        self.candidates[name] = validate(model, self.data)
-        if name != TEACHER:
-            self.candidate_seconds = MARGIN * (time.monotonic() - started)
-            self.seconds_per_pixel = MARGIN * (time.monotonic() - exported) / _pixels(self.data.validation)
-        accuracy = self.candidates[name].accuracy
-        say(f"The {name} model scores AP50 {accuracy.ap50:.3f} and AP {accuracy.ap:.3f} on validation.")
-
-    def _ship(self, teacher: str, quantized_from: str, max_escape: float) -> RunReport:
-        data, dataset, settings = self.data, self.data.dataset, self.settings
-        size = data.preprocessing.usual_size
-        rows, device = compare(self.candidates, data.validation[0].image, size, settings.target, settings.tolerance)
-        private = [self.folder, dataset.root]
-        summary = RunSummary(
-            teacher=teacher,
-            student=settings.student,
-            target=settings.target,
-            speedup=settings.speedup,
-            tolerance=settings.tolerance,
-            max_escape=max_escape,
-            golden=data.preprocessing.golden,
-            size=list(size),
-            device=device.model_dump(),
-            stages=rows,
-            quantized_from=quantized_from,
-            skipped={name: without_folders(cause, private) for name, cause in self.skipped.items()},
-            minutes=self.pipeline.clock.spent / 60,
-            data=DataSummary(
-                name=dataset.root.resolve().name.lstrip("."),
-                format=dataset.format,
-                images={name: len(split) for name, split in dataset.splits.items()},
-                warnings=[without_folders(warning, private) for warning in data.warnings],
-            ),
-        )
-        chosen = next(row["name"] for row in rows if row["outcome"] == "shipped")
-        return ship(self.folder, chosen, self.candidates[chosen], dataset, summary)
-
-
-def _pixels(samples: Sequence[Sample]) -> int:
-    return sum(math.prod(sample.size) for sample in samples)
+    return files_of(STAGES[min(STAGES.index(FIRST_AFFECTED.get(key, TEACHER)) for key in changed) :])

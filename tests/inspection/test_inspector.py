@@ -3,6 +3,7 @@ import pytest
 from PIL import Image
 
 import edgekit
+from edgekit.inspection import golden_findings
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import Limits
 from tests.helpers import by_camera, good_board, manifest_for
@@ -110,7 +111,8 @@ def test_a_doubtful_size_passes_only_once_the_scale_is_given():
     assert [inspector(scale=scale).inspect(large).verdict for scale in (None, 1)] == ["REVIEW", "PASS"]
 
 
-def test_ignore_regions_follow_the_board(tmp_path):
+def test_ignore_regions_follow_the_board(tmp_path, monkeypatch):
+    monkeypatch.setattr(golden_findings, "_also_in", lambda _, found: np.zeros(len(found), bool))
     moved, _ = by_camera(BOARD, x=9, y=0, degrees=0)
     Image.fromarray(BOARD).save(tmp_path / "golden.png")
     assert inspector(0.9, ignore=["96,96,104,104"]).inspect(moved).verdict == "PASS"
@@ -119,3 +121,43 @@ def test_ignore_regions_follow_the_board(tmp_path):
     for text, verdict in [("\ufeff0,0,5,5\r\n87 96 95 104\r\n", "PASS"), ("95,96,87,104", "ERROR")]:
         (tmp_path / "golden.ignore").write_text(text, "utf-8")
         assert judge.inspect(moved).verdict == verdict
+
+
+def test_the_line_between_review_and_fail_is_the_models_own():
+    verdicts = [
+        edgekit.Inspector(Predictor(Finds(0.6), manifest_for(fail_score=line))).inspect(BOARD).verdict
+        for line in (0.55, 0.65)
+    ]
+    assert verdicts == ["FAIL", "REVIEW"]
+
+
+class FindsMarks:
+    """A network that reports each of two places where the picture is white."""
+
+    def run(self, pixels):
+        marked = [pixels[0, at, at].min() == 255 for at in (60, 180)]
+        return [
+            np.array([[[at - 5, at - 5, at + 5, at + 5] for at in (60, 180)]], "f"),
+            np.outer(marked, [0, 0.9])[None],
+        ]
+
+
+def marked(*places):
+    board = BOARD.clip(0, 250)
+    for at in places:
+        board[at - 4 : at + 5, at - 4 : at + 5] = 255
+    return board
+
+
+@pytest.mark.parametrize(
+    ("board", "golden", "verdict", "lefts"),
+    [
+        ([60], [60], "PASS", []),
+        ([60, 180], [60], "FAIL", [175]),
+        ([60], [], "FAIL", [55]),
+        ([60], [60, 180], "REVIEW", []),
+    ],
+)
+def test_only_what_differs_from_the_golden_board_counts(board, golden, verdict, lefts):
+    result = edgekit.Inspector(Predictor(FindsMarks(), manifest_for()), marked(*golden)).inspect(marked(*board))
+    assert (result.verdict, result.found.boxes[:, 0].tolist()) == (verdict, lefts)

@@ -3,18 +3,19 @@ import pytest
 
 from edgekit.core.boxes import Detections
 from edgekit.data import Sample
-from edgekit.report.mistakes import find_mistakes, hit_rates, log_average_miss_rates
+from edgekit.inspection.escapes import Evidence
+from edgekit.report.mistakes import find_cases, hit_rates, log_average_miss_rates
 
 
-def test_misses_and_false_alarms_worst_first():
+def test_a_defect_escapes_only_if_nothing_is_reported_on_it():
     hit, faint, mislabelled = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]
     sample = Sample(None, (60, 10), np.array([hit, faint, mislabelled], "f"), np.zeros(3, int))
-    boxes = np.array([hit, mislabelled, hit, faint], "f")
-    found = Detections(boxes, np.array([0.9, 0.8, 0.5, 0.2]), np.array([0, 1, 0, 0]), ("a", "b"))
-    misses, alarms = find_mistakes([sample], [found], np.full(2, 0.3))
-    assert [(miss.box.tolist(), miss.score) for miss in misses] == [(mislabelled, 0), (faint, 0.2)]
-    assert [(alarm.name, alarm.score) for alarm in alarms] == [("b", 0.8), ("a", 0.5)]
-    assert [each.mistaken for each in misses + alarms] == ["b", None, "a", None]
+    boxes = np.array([hit, mislabelled, [0, 20, 10, 30], [20, 20, 30, 30], faint], "f")
+    found = Detections(boxes, np.array([0.9, 0.8, 0.6, 0.5, 0.2]), np.array([0, 1, 1, 0, 0]), ("a", "b"))
+    cases = find_cases([sample], [found], np.full(2, 0.3))
+    assert [[case.score for case in kind] for kind in cases] == [[0.8, 0.9], [0.2], [0.6, 0.5]]
+    counted = Evidence([sample], [found]).at(np.full(2, 0.3))
+    assert (counted["escaped"], counted["false_calls_per_board"]) == (len(cases.escaped), len(cases.false_calls))
 
 
 def test_precision_recall_and_f1_at_the_thresholds():

@@ -18,12 +18,12 @@ from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.core.folders import output_folder
 from edgekit.pipeline.distill import Distill
+from edgekit.pipeline.plan import STAGES
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.quantize import Quantize
 from edgekit.train import fit
 from edgekit.train.data import sampler
 from edgekit.train.objective import Objective
-from edgekit.workflows._run import STAGES
 
 EAGER = """
 import signal
@@ -183,7 +183,7 @@ def test_stale_stages_are_redone(finished_run, boards, student, tmp_path, monkey
     with pytest.raises(KeyboardInterrupt, match=first):
         workflows.run(boards, out=folder, teacher=student, student="ghost-pico", steps=400, **changes)
     left = {path.parent.name for name in ("manifest.json", "model.onnx") for path in folder.rglob(name)}
-    assert left == set(STAGES[: STAGES.index(first)])
+    assert left == set(STAGES[: STAGES.index(first)]) - {"baseline"}
 
 
 def test_an_interrupted_inspection_goes_on(float_onnx, boards, tmp_path, monkeypatch):

@@ -163,6 +163,14 @@ def test_hard_negatives_are_found_and_then_cropped(crops_of):
     assert showing_it(miner.spots.numpy()) > 4 * showing_it(np.zeros((1, 1, 5)))
 
 
+def test_a_state_saved_without_the_good_boards_keeps_its_hard_negatives(crops_of):
+    before = HardNegativeMiner(crops := crops_of())
+    before.spots.fill_(1)
+    after = HardNegativeMiner(crops_from(crops.samples * 2, InputSpec(16)))
+    after.load_state_dict(before.state_dict())
+    assert after.spots.mean(dim=(1, 2)).tolist() == [1, 0]
+
+
 @pytest.mark.parametrize(
     ("symmetry", "shift"), [({}, (-2, 1)), ({"turn": False}, (-2, 0)), ({"turn": False, "mirror": False}, (0, 0))]
 )

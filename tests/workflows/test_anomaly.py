@@ -15,7 +15,7 @@ from edgekit.pipeline.options import Options
 from edgekit.pipeline.results import AnomalyResult
 from edgekit.synth.generate import generate_board
 from edgekit.train.data import sampler
-from tests.helpers import by_camera, good_board, save_image
+from tests.helpers import by_camera, good_board, save_image, write
 
 SPOT = np.array([[70, 50]])
 
@@ -161,3 +161,21 @@ def test_the_two_kinds_of_model_are_not_mixed_up(spotter, float_onnx, boards, bo
         workflows.inspect(float_onnx, board, anomaly=float_onnx)
     with pytest.raises(EdgekitError, match="is an anomaly model"):
         workflows.quantize(spotter.parent, boards, out=tmp_path)
+
+
+def test_an_anomaly_models_threshold_is_fitted_on_labelled_or_on_good_boards(spotter, stained, tmp_path):
+    (data := tmp_path / "data").mkdir()
+    for number in range(12):
+        Image.fromarray(picture(3, 0.1 + number / 7)).save(data / f"{number}.png")
+    fit = workflows.threshold(spotter, data, max_false_rejects=0.4, out=tmp_path / "good.onnx")
+    stopped = [row["verdict"] != "PASS" for row in workflows.inspect(tmp_path / "good.onnx", data)]
+    assert fit["supported"] and 0 < fit["good_boards_stopped"] == sum(stopped) < 4
+
+    shutil.copy(stained, data)
+    write(data / "classes.txt", "stain")
+    write(data / "stained.txt", f"0 {70 / 128} {50 / 128} 0.1 0.1")
+    fit = workflows.threshold(spotter, data, out=tmp_path / "labelled.onnx")
+    assert (fit["defects"], fit["escaped"], fit["good_boards"]) == (1, 0, 12)
+    assert workflows.inspect(tmp_path / "labelled.onnx", stained)[0]["verdict"] == "REVIEW"
+    with pytest.raises(EdgekitError, match="is an anomaly model"):
+        workflows.evaluate(spotter, data)

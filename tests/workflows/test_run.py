@@ -14,13 +14,12 @@ import edgekit
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.pipeline import select
 from edgekit.pipeline.distill import Distill
-from edgekit.pipeline.options import Options
-from edgekit.pipeline.orchestrator import Pipeline
+from edgekit.pipeline.plan import STAGES
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.quantize import Quantize
 from edgekit.report.run_report import RunReport, Shipped, StageRow, without_folders
 from edgekit.synth.boards import draw_copper, photograph
-from edgekit.workflows import _demo, _run
+from edgekit.workflows import _demo
 
 
 @pytest.fixture
@@ -44,7 +43,7 @@ def test_a_run_leaves_the_model_it_reports_on(finished_run, boards):
 
 
 def test_a_run_that_has_learned_says_so_everywhere(finished_run):
-    models = [*(finished_run / stage for stage in _run.STAGES), *finished_run.rglob("model.onnx")]
+    models = [*(finished_run / stage for stage in STAGES if stage != "baseline"), *finished_run.rglob("model.onnx")]
     assert {edgekit.load(model).manifest.not_learned for model in models} == {None}
     assert json.loads((finished_run / "report.json").read_text())["not_learned"] is None
     assert "has not learned" not in (finished_run / "report.html").read_text("utf-8")
@@ -133,15 +132,6 @@ def test_a_stage_that_hurts_is_never_shipped():
     assert select.cheapest(stages, "cpu") == "student"
 
 
-def test_the_stages_share_out_the_budget(fake_time, tmp_path):
-    pipeline = Pipeline("run", tmp_path, Options(minutes=10))
-    run = _run._Run(pipeline, SimpleNamespace(dataset=SimpleNamespace(splits={})), None)
-    for name in _run.STAGES:
-        overrun = 2 * run.candidate_seconds if name == "student" else 0
-        fake_time.now += pipeline.clock.seconds_for(run._share(name)) + overrun
-    assert 550 < pipeline.clock.spent <= 600
-
-
 def test_a_demo_that_learns_nothing_leaves_its_files_and_fails_each_time(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(_demo, "BOARDS", {"train": 6, "val": 2, "test": 2})
     for _ in range(2):
@@ -158,7 +148,7 @@ def test_a_demo_that_learns_nothing_leaves_its_files_and_fails_each_time(cli, tm
     assert all("it found only 0%" in edgekit.load(model).manifest.not_learned for model in models)
     assert (report["teacher"], report["data"]["images"]["train"]) == ("effnetv2-fpn-s", 6)
     manifest = edgekit.load(tmp_path / "model.onnx").manifest
-    assert (manifest.symmetry.turn, manifest.lineage[0].command) == (False, "distill")
+    assert (manifest.symmetry.turn, manifest.lineage[0].command) == (False, "train")
 
 
 def test_golden_boards_go_through_training_export_and_prediction(boards, board, tmp_path):

@@ -61,12 +61,13 @@ def test_threshold_finds_that_a_model_has_not_learned(float_onnx, boards, tmp_pa
     assert "has not learned" in workflows.inspect(tmp_path / "blind.onnx", good_board(3, 128))[0]["reason"]
 
 
-def test_an_anomaly_model_keeps_its_threshold_and_gains_the_checks(earlier, boards, tmp_path):
-    thresholds = dict.fromkeys(edgekit.load(earlier).classes, 0.75)
-    earlier.write_bytes(with_manifest(earlier, anomaly=True, thresholds=thresholds))
-    workflows.threshold(earlier, boards / "train/images", out=tmp_path / "fitted.onnx")
-    manifest = edgekit.load(tmp_path / "fitted.onnx").manifest
-    assert (manifest.thresholds, manifest.escape_bound, manifest.pictures.boards > 20) == (thresholds, None, True)
+def test_the_operating_point_can_be_set_from_the_command_line(cli, float_onnx, boards, tmp_path):
+    name = edgekit.load(float_onnx).classes[0]
+    assert cli("threshold", float_onnx, boards, "--set", f"{name}=0.77", "--out", tmp_path / "set.onnx")[0] == 0
+    thresholds = edgekit.load(tmp_path / "set.onnx").manifest.thresholds
+    assert [each == 0.77 for each in thresholds.values()] == [True] + [False] * (len(thresholds) - 1)
+    status, _, error = cli("threshold", float_onnx, boards, "--set", "0.77", "--out", tmp_path / "bad.onnx")
+    assert status == 2 and "CLASS=SCORE" in error
 
 
 def test_training_stores_the_cameras_bit_depth(boards, tmp_path):

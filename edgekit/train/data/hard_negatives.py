@@ -7,6 +7,8 @@ The same search measures the label shift. Labelling tools and people put boxes a
 way. Mirroring would turn that into noise, so it is subtracted in training and added to the model's boxes afterwards.
 """
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -39,6 +41,12 @@ class HardNegativeMiner(nn.Module):
         self.register_buffer("scans", torch.tensor(0))
         self.register_buffer("offsets", PRIOR_BOXES * torch.tensor(shift, dtype=torch.float64))
         self.register_buffer("hits", torch.tensor(PRIOR_BOXES))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *others: Any) -> None:
+        """A state that was saved without the good boards, which come last, has no rows for them."""
+        saved = state[f"{prefix}spots"]
+        state[f"{prefix}spots"] = torch.cat([saved, self.spots[len(saved) :]])
+        super()._load_from_state_dict(state, prefix, *others)
 
     @property
     def label_shift(self) -> Shift:

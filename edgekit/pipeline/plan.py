@@ -1,0 +1,48 @@
+"""How `run` spends its time: the validation scores so far decide which stages are worth theirs."""
+
+import math
+
+from edgekit.core.metrics import Accuracy
+from edgekit.pipeline.clock import Share
+from edgekit.pipeline.select import BASELINE, TEACHER
+
+# The time of a stage that is left out goes to the student.
+SHARES = {
+    TEACHER: Share(time=0.14),
+    BASELINE: Share(time=0.12, steps=0.5),
+    "student": Share(time=0.29),
+    "calibrated": Share(time=0, steps=0),
+    "pruned": Share(time=0.41, steps=0.25),
+    "quantized": Share(time=0.04, steps=0.1),
+}
+STAGES = tuple(SHARES)
+MIN_MARGIN = 0.02  # What two seeds of one model may differ by, however large the validation split is.
+PRUNE_FROM_AP50, PRUNE_FROM_BOXES = 0.9, 50
+
+
+def share_of(name: str, left_out: set[str], seconds_each: float, seconds_after: float) -> Share:
+    """Divide what is left among the stages ahead, so that they make up for time lost or gained so far.
+
+    seconds_each, seconds_after: the time to keep for scoring each stage, and for the report.
+    """
+    ahead = STAGES[STAGES.index(name) :]
+    shares = {stage: SHARES[stage].time for stage in ahead if stage not in left_out}
+    if "student" in shares:
+        shares["student"] += sum(SHARES[stage].time for stage in left_out)
+    return Share(shares[name] / sum(shares.values()), SHARES[name].steps, len(shares) * seconds_each + seconds_after)
+
+
+def clearly_better(first: Accuracy, second: Accuracy, boxes: int) -> bool:
+    """Return whether one model leads another by more than the standard error of a score on so many boxes."""
+    lead = (first.ap50 + first.ap - second.ap50 - second.ap) / 2
+    return lead > max(MIN_MARGIN, 0.5 / math.sqrt(boxes))
+
+
+def why_not_prune(accuracy: Accuracy, boxes: int) -> str | None:
+    """Return why the time is better spent on the whole student, given the score of an early model."""
+    advice = "so the student got that time. Give --speedup to prune it anyway"
+    if accuracy.ap50 < PRUNE_FROM_AP50:
+        return f"an early model scored AP50 {accuracy.ap50:.2f}, which leaves no accuracy to spare, {advice}"
+    if boxes < PRUNE_FROM_BOXES:
+        return f"{boxes} validation boxes are too few to show that pruning does no harm, {advice}"
+    return None

@@ -1,0 +1,80 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+import edgekit
+from edgekit import workflows
+from edgekit.pipeline import plan
+from edgekit.pipeline.clock import Clock
+from edgekit.workflows import _run_stages
+
+
+def scoring(ap50):
+    return SimpleNamespace(ap50=ap50, ap=ap50 - 0.2)
+
+
+@pytest.mark.parametrize("left_out", [set(), {"pruned"}, {"baseline"}])
+def test_the_stages_share_out_the_budget_and_make_up_for_an_overrun(fake_time, left_out):
+    clock, seconds = Clock(minutes=10), {}
+    for name in (stage for stage in plan.STAGES if stage not in left_out):
+        seconds[name] = clock.seconds_for(plan.share_of(name, left_out, 10, 20))
+        fake_time.now += seconds[name] + (25 if name == "student" else 10)
+    assert 550 < clock.spent <= 600
+    assert seconds["student"] / sum(seconds.values()) == pytest.approx(
+        sum(plan.SHARES[stage].time for stage in {"student", *left_out}), abs=0.03
+    )
+
+
+def test_a_lead_counts_only_beyond_what_so_few_boxes_leave_to_chance():
+    leads = [plan.clearly_better(scoring(0.8), scoring(0.7), boxes) for boxes in (5, 500)]
+    assert leads == [False, True] and not plan.clearly_better(scoring(0.81), scoring(0.8), 10**6)
+
+
+def test_only_a_model_that_is_known_to_have_learned_is_pruned():
+    assert plan.why_not_prune(scoring(0.95), 500) is None
+    assert "no accuracy to spare" in plan.why_not_prune(scoring(0.7), 500)
+    assert "too few" in plan.why_not_prune(scoring(1), 5)
+
+
+@pytest.fixture(scope="module")
+def beaten_teacher(once, boards):
+    """A run whose teacher stays untrained, so that it is no better than the baseline."""
+
+    def run(out):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(plan.SHARES, "teacher", plan.Share(steps=0))
+            workflows.run(boards, out=out, student="ghost-pico", steps=300, pretrained=False)
+
+    return once("beaten-teacher", run)
+
+
+def lineage(model):
+    return [(step.command, step.details.teacher) for step in edgekit.load(model).manifest.lineage]
+
+
+def test_nothing_is_learned_from_a_teacher_that_is_no_better(beaten_teacher):
+    assert lineage(beaten_teacher / "quantized") == [("train", None), ("train", None), ("quantize", "ghost-pico")]
+    page = (beaten_teacher / "report.html").read_text("utf-8")
+    assert "not clearly better than the baseline" in page and "There is no pruned model" in page
+
+
+@pytest.mark.parametrize(
+    ("leader", "redone", "expected"),
+    [
+        ("teacher", "student", [("train", None), ("distill", "effnetv2-fpn-s"), ("quantize", None)]),
+        ("baseline", "calibrated", [("train", None), ("quantize", None)]),
+    ],
+)
+def test_later_stages_follow_the_model_that_leads(
+    beaten_teacher, boards, tmp_path, monkeypatch, leader, redone, expected
+):
+    folder = shutil.copytree(beaten_teacher, tmp_path / "run")
+    (folder / "report.json").unlink()
+    shutil.rmtree(folder / redone)
+    monkeypatch.setitem(plan.SHARES, "student", plan.Share(steps=0.01))
+    monkeypatch.setitem(plan.SHARES, "quantized", plan.Share(steps=0.01))
+    monkeypatch.setattr(_run_stages.RunStages, "_leads", lambda _, first, __: first == leader)
+    monkeypatch.setattr(_run_stages.RunStages, "_ship", lambda *_: {"not_learned": None})
+    workflows.run(boards, out=folder, student="ghost-pico", steps=300, pretrained=False)
+    assert lineage(folder / "calibrated") == expected
