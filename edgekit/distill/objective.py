@@ -15,7 +15,7 @@ from edgekit.nn.assign import Targets
 from edgekit.nn.blocks import by_stride
 from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.head import Prediction, flatten, to_boxes
-from edgekit.nn.levels import size_range
+from edgekit.nn.levels import box_size, size_range
 from edgekit.nn.losses import Losses, total
 from edgekit.train.data.views import ALL_VIEWS, Batch
 from edgekit.train.objective import Objective
@@ -101,7 +101,7 @@ class Distillation(Objective):
 
 def _present(prediction: Prediction, targets: Targets) -> dict[int, Tensor]:
     """Return, per level, a (B, classes) mask of the classes with a box of that level's size."""
-    side = (targets.boxes[..., 2:] - targets.boxes[..., :2]).amax(dim=-1, keepdim=True)
+    side = box_size(*(targets.boxes[..., 2:] - targets.boxes[..., :2]).chunk(2, dim=-1))
     present = {}
     for stride, logits in prediction.logits.items():
         shortest, longest = size_range(stride, list(prediction.logits))

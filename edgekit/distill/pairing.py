@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes, to_distances
-from edgekit.nn.levels import size_range
+from edgekit.nn.levels import box_size, size_range
 
 BACKGROUND_LOGIT = -10.0
 
@@ -27,7 +27,7 @@ def on_levels(knowledge: Knowledge, levels: Sequence[int]) -> Knowledge:
     for stride in levels:
         candidates = torch.stack([_resampled(level, source, stride) for source, level in cells.items()])
         box, scores, logits = candidates[:, :, :4], *candidates[:, :, 4:].chunk(2, dim=2)
-        side = (box[:, :, 2:] - box[:, :, :2]).amax(dim=2, keepdim=True)
+        side = box_size(*(box[:, :, 2:] - box[:, :, :2]).chunk(2, dim=2))
         shortest, longest = size_range(stride, levels)
         belongs = (side > shortest) & (side <= longest)
         scores, logits = scores * belongs, logits.where(belongs, BACKGROUND_LOGIT)

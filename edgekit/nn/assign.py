@@ -8,7 +8,7 @@ from torch import Tensor
 from edgekit.nn.blocks import Maps
 from edgekit.nn.head import Prediction, cell_centres, flatten, to_boxes
 from edgekit.nn.iou import iou
-from edgekit.nn.levels import size_range
+from edgekit.nn.levels import box_size, size_range
 
 IGNORE = -1  # The label of a box that counts as neither an object nor background.
 RADIUS = 1.5  # In cells, around a box's centre.
@@ -50,7 +50,7 @@ class Placement:
         x1, y1, x2, y2 = boxes[..., None].unbind(2)  # Each (B, M, 1).
         width, height = x2 - x1, y2 - y1
         off_x, off_y = (self.centres[:, 0] - (x1 + x2) / 2).abs(), (self.centres[:, 1] - (y1 + y2) / 2).abs()
-        side = torch.maximum(width, height)
+        side = box_size(width, height)
         self.area = width * height
         self.inside = (off_x < width / 2) & (off_y < height / 2)
         self.sized = (side > shortest) & (side <= longest)  # On the level for the box's size.

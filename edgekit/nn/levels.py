@@ -4,17 +4,24 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from torch import Tensor
 
 from edgekit.core.boxes import sides
 
 STRIDES = (8, 16, 32)
 PAPER_LEVELS = (8, 16, 32, 64, 128)
 MAX_CELLS = 8  # A level takes boxes up to this many of its cells long.
+MAX_ASPECT = 3  # A thinner box counts as shorter, or it would fall between the cells of a coarse level.
 MIN_SHARE = 0.15  # A level that would get a smaller share of the boxes is not worth its latency.
 
 
+def box_size(width: Tensor, height: Tensor) -> Tensor:
+    """Return the size by which a box is given to a level: its longer side, unless it is thin."""
+    return width.maximum(height).minimum(MAX_ASPECT * width.minimum(height))
+
+
 def size_range(stride: int, levels: Sequence[int]) -> tuple[float, float]:
-    """Return the range (low, high] of longest sides that belong to a level. The outer levels have no outer limit."""
+    """Return the range (low, high] of box sizes that belong to a level. The outer levels have no outer limit."""
     low = 0 if stride == min(levels) else MAX_CELLS * stride / 2
     return low, math.inf if stride == max(levels) else MAX_CELLS * stride
 

@@ -31,7 +31,7 @@ def dense_loss(prediction: Prediction, assigned: Assignment, box_iou: IouFunctio
     """
     count = max(len(assigned.labels), 1)
     logits = flatten(prediction.logits)
-    boxes = flatten(to_boxes(prediction.distances))[assigned.positive]
+    boxes = _cut_like_labels(flatten(to_boxes(prediction.distances))[assigned.positive], assigned.boxes, prediction)
     target = torch.zeros_like(logits)
     cells = (*assigned.positive.nonzero(as_tuple=True), assigned.labels)
     losses = {"box": BOX_WEIGHT * (1 - box_iou(boxes, assigned.boxes)).sum() / count}
@@ -45,6 +45,13 @@ def dense_loss(prediction: Prediction, assigned: Assignment, box_iou: IouFunctio
         target[cells] = iou(boxes.detach(), assigned.boxes)
         per_cell = quality_focal(logits, target)
     return {"class": (per_cell.sum(dim=-1) * assigned.counted).sum() / count} | losses
+
+
+def _cut_like_labels(boxes: Tensor, labels: Tensor, prediction: Prediction) -> Tensor:
+    """Where the crop's border cuts a label, cut the box too: the object may well go on beyond it."""
+    stride, level = next(iter(prediction.logits.items()))
+    border = stride * boxes.new_tensor([*level.shape[:1:-1]] * 2)
+    return boxes.clamp(min=0).minimum(border).where((labels <= 0) | (labels >= border), boxes)
 
 
 def _centreness(assigned: Assignment) -> Tensor:

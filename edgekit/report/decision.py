@@ -99,8 +99,8 @@ def _advice(
         yield f"Test at least {needed} good boards, where this test had {good}. Add them to the test split, unlabelled."
     if trial.escapes["escape_rate"] <= max_escape < trial.escape_bound:
         needed = trials_needed(max_escape)
-        count = f"at least {needed}" if defective < needed else "more"
-        yield f"Test {count} defective boards, where this test had {defective}."
+        amount = f"at least {needed}" if defective < needed else "more"
+        yield f"Test {amount} defective boards, where this test had {defective}."
     if doubted := sum(bool(each.doubts and not each.found) for each in trial.inspections):
         yield f"Train on pictures like the {doubted} that the model could not judge. edgekit inspect lists them."
     if not trial.independent:

@@ -4,8 +4,9 @@ import torch
 
 from edgekit.nn.assign import IGNORE, Targets, assign, simota
 from edgekit.nn.blocks import Patches
-from edgekit.nn.head import Prediction, flatten, to_boxes
+from edgekit.nn.head import Prediction, flatten, to_boxes, to_distances
 from edgekit.nn.levels import levels_for
+from edgekit.nn.losses import dense_loss
 from edgekit.nn.render import rendered
 
 MAPS = {8: torch.zeros(1, 1, 16, 16), 16: torch.zeros(1, 1, 8, 8)}
@@ -20,6 +21,11 @@ def test_a_box_gets_the_cells_near_its_centre_on_the_level_for_its_size():
     small, large = assigned([12, 12, 44, 44, 1]), assigned([0, 0, 112, 112, 0])
     assert small.centres.tolist() == [[x, y] for y in (20, 28, 36) for x in (20, 28, 36)]
     assert (large.positive[0, :256].sum(), large.positive[0, 256:].sum()) == (0, 9)
+
+
+def test_a_thin_box_is_learned_on_a_finer_level_than_its_length_suggests():
+    crack = assigned([0, 20, 112, 36, 0])
+    assert crack.positive[0, :256].any() and not crack.positive[0, 256:].any()
 
 
 def test_a_box_smaller_than_a_cell_is_still_learned():
@@ -40,6 +46,15 @@ def test_a_cut_off_box_is_neither_defect_nor_background():
 def test_boxes_are_distances_from_cell_centres_row_by_row():
     distances = torch.tensor([1.0, 2, 3, 4])[None, :, None, None].expand(1, 4, 2, 3)
     assert flatten(to_boxes({8: distances}))[0, [0, 5]].tolist() == [[3, 2, 7, 8], [19, 10, 23, 16]]
+
+
+@pytest.mark.parametrize(("left", "free"), [(0, True), (1, False)])
+def test_a_box_may_go_on_where_the_crop_cuts_its_label(left, free):
+    label = assigned([left, 16, 48, 64, 0])
+    boxes = {
+        s: torch.tensor([-30.0, 16, 48, 64])[None, :, None, None].expand(1, 4, *m.shape[2:]) for s, m in MAPS.items()
+    }
+    assert (dense_loss(Prediction({}, MAPS, to_distances(boxes), {}), label)["box"] < 1e-4) == free
 
 
 def test_simota_gives_a_box_the_cells_that_predict_it_best():

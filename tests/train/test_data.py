@@ -17,7 +17,7 @@ from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.hard_negatives import PRIOR_BOXES, HardNegativeMiner
 from edgekit.train.data.loader import POOL_SIZE, BatchLoader
 from edgekit.train.data.photometric import jitter_light
-from edgekit.train.data.sampler import CropSampler, InputSpec, boxes_share_orientation
+from edgekit.train.data.sampler import CropSampler, InputSpec, boxes_share_orientation, crop_side
 from edgekit.train.data.views import View, allowed_views
 from edgekit.train.objective import Objective
 from tests.helpers import save_image, untrained
@@ -103,6 +103,21 @@ def test_zooming_blends_pixels_unless_the_image_is_thresholded(tmp_path, greys, 
     Image.fromarray(np.random.default_rng(0).choice(np.uint8(greys), (300, 300))).save(tmp_path / "noise.png")
     sample = Sample(tmp_path / "noise.png", (300, 300), np.array([LOOKALIKE], "f") / 2, np.array([0]))
     assert (max(len(crop.unique()) for crop in crops_from([sample], InputSpec(16))(0).pixels) > 2) == blended
+
+
+@pytest.mark.parametrize(("box", "image", "side"), [(40, 640, 128), (120, 640, 160), (190, 640, 192), (160, 200, 208)])
+def test_a_crop_holds_its_boxes_and_little_more(box, image, side):
+    sample = Sample(None, (image, image), np.array([[0, 0, box, 20]], "f"), np.array([0]))
+    assert crop_side([sample], InputSpec(16)) == side
+
+
+@pytest.mark.parametrize(("good", "blended"), [(19, False), (20, True)])
+def test_scarce_defects_are_blended_with_good_boards(crops_of, tmp_path, good, blended):
+    Image.fromarray(np.full((400, 500), 90, np.uint8)).save(tmp_path / "good.png")
+    samples = [*crops_of().samples, *(Sample.without_boxes(tmp_path / "good.png") for _ in range(good))]
+    pixels, (_, labels, _), *_ = crops_from(samples, InputSpec(16))(0)
+    brightest = pixels[(labels == 1).any(dim=1)].flatten(1).amax(dim=1)
+    assert brightest.min() > 135 and (brightest < 255).any() == blended
 
 
 def test_boxes_that_lie_one_way_are_seldom_turned(tmp_path):

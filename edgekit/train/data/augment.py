@@ -1,4 +1,4 @@
-"""Geometric augmentation: a zoomed random crop with its labels, and a mosaic of such crops."""
+"""Geometric augmentation: a zoomed random crop with its labels, and a blend or a mosaic of such crops."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from edgekit.train.data.views import View
 SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
 ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
 STRETCH = 0.1
+BLEND = 0.1, 0.45  # The range of a background's weight in a blend.
 MIN_VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 
 Focus = tuple[Sample, np.ndarray | None]  # An image, and a box that a crop of it must hold.
@@ -65,6 +66,15 @@ def random_crop(
     labels = np.append(labels[shown], IGNORE)
 
     return Crop(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
+
+
+def blend(rng: np.random.Generator, crop: Crop, background: torch.Tensor) -> Crop:
+    """Mix a good board's pixels in at the same brightness, so that a defect appears fainter and on another surface."""
+    if is_thresholded(crop.pixels.numpy()):
+        return crop
+    own, other = crop.pixels.float(), background.float()
+    mixed = own.lerp(other * (own.mean() / other.mean().clamp(min=1)), rng.uniform(*BLEND))
+    return crop._replace(pixels=mixed.round().clamp(max=255).byte())
 
 
 def mosaic(crops: Sequence[Crop], across: int) -> Crop:

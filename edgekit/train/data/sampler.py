@@ -13,12 +13,16 @@ from edgekit.core.images import round_up
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
-from edgekit.train.data.augment import Crop, CropSettings, Focus, mosaic, random_crop
+from edgekit.train.data.augment import Crop, CropSettings, Focus, blend, mosaic, random_crop
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.photometric import jitter_light, jitter_pair
 from edgekit.train.data.views import Batch, allowed_views
 
 SMALLEST_CROP, LARGEST_CROP = 128, 640
+ROOMY_CROP = 160  # Beyond this, more crops in a batch are worth more than room around their boxes.
+NEARLY_WHOLE = 1.3  # Images that are at most this much larger than a crop are shown whole.
+FEW_BOXES, MIN_GOOD = 500, 20  # So few defects are soon learned by heart, unless they are varied with good boards.
+BLEND_SHARE = 0.5
 BATCH_PIXELS = 32 * 128**2
 SMALLEST_BATCH = 4
 MIN_CELLS = 4  # Across a model's coarsest map. With fewer it sees only borders, and fails on whole images.
@@ -38,11 +42,12 @@ class InputSpec(NamedTuple):
 
 
 def crop_side(samples: Sequence[Sample], needs: InputSpec) -> int:
-    """Return a side that is twice that of most boxes and fills the models' context, but fits the images."""
+    """Return a side that holds most boxes and fills the models' context, but fits the images."""
     lengths = sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1)
-    box = np.quantile(lengths, 0.9) if len(lengths) else 0
+    most, nearly_all = np.quantile(lengths, [0.75, 0.9]) if len(lengths) else (0, 0)
+    side = max(SMALLEST_CROP, min(2 * nearly_all, ROOMY_CROP), most, needs.context)
     image = max(max(sample.size) for sample in samples)
-    return round_up(min(max(2 * box, SMALLEST_CROP, needs.context), LARGEST_CROP, image), needs.multiple)
+    return round_up(min(image if image <= NEARLY_WHOLE * side else side, LARGEST_CROP), needs.multiple)
 
 
 def boxes_share_orientation(samples: Sequence[Sample]) -> bool:
@@ -97,6 +102,9 @@ class CropSampler:
                 if label != IGNORE:
                     key = None if new_classes and label not in new_classes else label
                     by_class.setdefault(key, []).append((sample, box))
+        good = [sample for sample in samples if not len(sample.labels)]
+        scarce = 0 < sum(map(len, by_class.values())) < FEW_BOXES and len(good) >= MIN_GOOD and not new_classes
+        self._backgrounds = good if scarce else []
         by_class = {label: _oversample_real(boxes) for label, boxes in by_class.items()}
         self._boxes_by_class = [*by_class.values(), *(by_class[label] for label in new_classes)]
 
@@ -122,6 +130,9 @@ class CropSampler:
 
     def _crop(self, rng: np.random.Generator, focus: Focus, settings: CropSettings) -> Crop:
         crop = random_crop(rng, self.images[focus[0]], focus, self.side, self.mask_side, settings)
+        if self._backgrounds and rng.random() < BLEND_SHARE:
+            good = self._backgrounds[rng.integers(len(self._backgrounds))]
+            crop = blend(rng, crop, random_crop(rng, self.images[good], (good, None), self.side, 0, settings).pixels)
         pixels = jitter_pair(rng, crop.pixels.numpy()) if self.images.preprocessor.aligns else crop.pixels.numpy()
         return crop._replace(pixels=torch.from_numpy(jitter_light(rng, pixels)))
 
