@@ -40,7 +40,7 @@ def names_in(listed: str | None) -> list[str] | None:
     return None if listed is None else [name.strip() for name in listed.split(",")]
 
 
-def thresholds_in(settings: list[str] | None) -> dict[str, float]:
+def thresholds_in(settings: list[str] | None) -> dict[str, float] | None:
     thresholds = {}
     for setting in settings or ():
         name, _, score = setting.rpartition("=")
@@ -48,7 +48,7 @@ def thresholds_in(settings: list[str] | None) -> dict[str, float]:
             thresholds[name] = float(score)
         except ValueError:
             raise EdgekitError(f"--set takes a class and a score, such as short=0.2; got {setting!r}") from None
-    return thresholds
+    return thresholds or None
 
 
 def show(result: T, as_json: bool, describe: Callable[[T], Iterable[str]]) -> None:

@@ -87,7 +87,7 @@ def run(
     ] = 0.01,
     max_escape: MaxEscape = None,
     max_false_rejects: MaxFalseRejects = None,
-    fixed: Set = None,
+    thresholds: Set = None,
     good: Good = None,
     update: Annotated[bool, Option("--update", help="After a change, redo only the stages that it affects.")] = False,
     unlabelled: Unlabelled = None,
@@ -104,7 +104,7 @@ def run(
     json: Json = False,
 ) -> None:
     """Turn labelled images into a small, fast model and a report on it. This takes 30 minutes by default."""
-    limits = {"max_escape": max_escape, "max_false_rejects": max_false_rejects, "thresholds": thresholds_in(fixed)}
+    limits = {"max_escape": max_escape, "max_false_rejects": max_false_rejects, "thresholds": thresholds_in(thresholds)}
     options = _keywords(
         context, speedup=speedup, tolerance=tolerance, good=good or (), unlabelled=unlabelled or (), **limits
     )

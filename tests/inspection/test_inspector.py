@@ -135,7 +135,7 @@ class FindsMarks:
     """A network that reports each of two places where the picture is white."""
 
     def run(self, pixels):
-        marked = [pixels[0, at, at].min() == 255 for at in (60, 180)]
+        marked = [pixels[0, at, at].min() > 200 for at in (60, 180)]
         return [
             np.array([[[at - 5, at - 5, at + 5, at + 5] for at in (60, 180)]], "f"),
             np.outer(marked, [0, 0.9])[None],
@@ -143,7 +143,7 @@ class FindsMarks:
 
 
 def marked(*places):
-    board = BOARD.clip(0, 250)
+    board = BOARD.clip(0, 180)
     for at in places:
         board[at - 4 : at + 5, at - 4 : at + 5] = 255
     return board

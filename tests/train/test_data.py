@@ -112,7 +112,8 @@ def test_a_crop_holds_its_boxes_and_little_more(box, image, side):
 
 
 @pytest.mark.parametrize(("good", "blended"), [(19, False), (20, True)])
-def test_scarce_defects_are_blended_with_good_boards(crops_of, tmp_path, good, blended):
+def test_scarce_defects_are_blended_with_good_boards(crops_of, tmp_path, monkeypatch, good, blended):
+    monkeypatch.setattr("edgekit.train.data.augment.is_thresholded", lambda _: False)
     Image.fromarray(np.full((400, 500), 90, np.uint8)).save(tmp_path / "good.png")
     samples = [*crops_of().samples, *(Sample.without_boxes(tmp_path / "good.png") for _ in range(good))]
     pixels, (_, labels, _), *_ = crops_from(samples, InputSpec(16))(0)

@@ -42,11 +42,12 @@ def test_a_golden_board_that_serves_training_is_no_evidence(boards, good, tmp_pa
 def test_run_trains_on_good_boards_and_fits_its_thresholds_on_others(boards, student, good, tmp_path, monkeypatch):
     monkeypatch.setattr("edgekit.pipeline.ship.why_not_learned", lambda *_: None)
     options = {"out": tmp_path / "run", "teacher": student, "student": "ghost-pico", "steps": 2}
-    with pytest.raises(EdgekitError, match="needs good boards"):
-        workflows.run(boards, max_false_rejects=0.3, **options)
+    with pytest.raises(EdgekitError, match="unknown class"):
+        workflows.run(boards, thresholds={"dent": 0.3}, **options)
+    assert not options["out"].exists()
     report = workflows.run(boards, good=good, max_false_rejects=0.3, **options)
     assert report["data"]["good_boards"] == {"train": 8, "val": 4, "test": 0}
-    assert report["shipped"]["escapes"]["good_boards"] == 4
+    assert report["shipped"]["escapes"]["good_boards"] == 4 + 1  # The validation split has one of its own.
     assert len(edgekit.load(tmp_path / "run/model.onnx").manifest.trained_on) == 48
     with pytest.raises(EdgekitError, match="differs in good"):
         workflows.run(boards, **options)

@@ -94,7 +94,7 @@ def test_an_engine_keeps_its_thresholds(engine, boards, tmp_path):
 def test_run_ships_fitted_thresholds(finished_run):
     escapes = json.loads((finished_run / "report.json").read_text())["shipped"]["escapes"]
     assert edgekit.load(finished_run / "model.onnx").manifest.thresholds == escapes["thresholds"] != {}
-    assert "Escapes against false calls" in (finished_run / "report.html").read_text()
+    assert "Escapes against stopped boards" in (finished_run / "report.html").read_text()
 
 
 def test_a_model_learns_from_pictures_that_do_not_lie_on_their_golden_boards(tmp_path):

@@ -66,8 +66,8 @@ def test_the_operating_point_can_be_set_from_the_command_line(cli, float_onnx, b
     assert cli("threshold", float_onnx, boards, "--set", f"{name}=0.77", "--out", tmp_path / "set.onnx")[0] == 0
     thresholds = edgekit.load(tmp_path / "set.onnx").manifest.thresholds
     assert [each == 0.77 for each in thresholds.values()] == [True] + [False] * (len(thresholds) - 1)
-    status, _, error = cli("threshold", float_onnx, boards, "--set", "0.77", "--out", tmp_path / "bad.onnx")
-    assert status == 2 and "CLASS=SCORE" in error
+    status, _, error = cli("threshold", float_onnx, boards, "--set", name, "--out", tmp_path / "bad.onnx")
+    assert status == 2 and "a class and a score" in error
 
 
 def test_training_stores_the_cameras_bit_depth(boards, tmp_path):
