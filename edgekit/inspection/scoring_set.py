@@ -28,6 +28,8 @@ class ScoringSet:
 
     def __init__(self, data: DataLike, manifest: Manifest, model: PathLike) -> None:
         dataset = open_dataset(data)
+        for warning in dataset.warnings:
+            say(f"warning: {warning}")
         dataset = dataset.as_one_class(UNKNOWN) if manifest.anomaly else dataset.for_classes(manifest.classes, model)
         self.dataset = with_golden(dataset) if manifest.preprocessing.golden else dataset
         self._manifest, self._model = manifest, model

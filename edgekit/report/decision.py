@@ -96,7 +96,7 @@ def _advice(
     if good - verdicts["good"]["PASS"] > max_stopped * good:
         yield "Collect good boards of the designs that are stopped, and train again with --good."
     elif good < (needed := trials_needed(max_stopped)):
-        yield f"Test at least {needed} good boards, where this test had {good}. Add them to the test split, unlabelled."
+        yield f"Test at least {needed} good boards, where this test had {good}. Add them to the test split."
     if trial.escapes["escape_rate"] <= max_escape < trial.escape_bound:
         needed = trials_needed(max_escape)
         amount = f"at least {needed}" if defective < needed else "more"

@@ -163,7 +163,7 @@ def test_the_two_kinds_of_model_are_not_mixed_up(spotter, float_onnx, boards, bo
         workflows.quantize(spotter.parent, boards, out=tmp_path)
 
 
-def test_an_anomaly_models_threshold_is_fitted_on_labelled_or_on_good_boards(spotter, stained, tmp_path):
+def test_an_anomaly_models_threshold_is_fitted_on_labelled_or_on_good_boards(spotter, stained, tmp_path, capsys):
     (data := tmp_path / "data").mkdir()
     for number in range(12):
         Image.fromarray(picture(3, 0.1 + number / 7)).save(data / f"{number}.png")
@@ -174,8 +174,11 @@ def test_an_anomaly_models_threshold_is_fitted_on_labelled_or_on_good_boards(spo
     shutil.copy(stained, data)
     write(data / "classes.txt", "stain")
     write(data / "stained.txt", f"0 {70 / 128} {50 / 128} 0.1 0.1")
+    for number in range(10):
+        write(data / f"{number}.txt", "")
     fit = workflows.threshold(spotter, data, out=tmp_path / "labelled.onnx")
-    assert (fit["defects"], fit["escaped"], fit["good_boards"]) == (1, 0, 12)
+    assert "images with no labels were left out" in capsys.readouterr().err
+    assert (fit["defects"], fit["escaped"], fit["good_boards"]) == (1, 0, 10)
     assert workflows.inspect(tmp_path / "labelled.onnx", stained)[0]["verdict"] == "REVIEW"
     with pytest.raises(EdgekitError, match="is an anomaly model"):
         workflows.evaluate(spotter, data)
