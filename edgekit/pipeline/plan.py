@@ -8,9 +8,9 @@ from edgekit.pipeline.select import BASELINE, TEACHER
 
 # The time of a stage that is left out goes to the student.
 SHARES = {
-    TEACHER: Share(time=0.14),
-    BASELINE: Share(time=0.12, steps=0.5),
-    "student": Share(time=0.29),
+    TEACHER: Share(time=0.22),
+    BASELINE: Share(time=0.1, steps=0.5),
+    "student": Share(time=0.23),
     "calibrated": Share(time=0, steps=0),
     "pruned": Share(time=0.41, steps=0.25),
     "quantized": Share(time=0.04, steps=0.1),
