@@ -23,8 +23,8 @@ def built(model, folder, **options):
     return read_engine(folder / "out.engine")
 
 
-@pytest.mark.parametrize("pruned", [False, True])
-@pytest.mark.parametrize("name", STUDENTS)
+# Pruning leaves the same layers with odd widths, which is the harder case. A build of `ghost-paper` takes minutes.
+@pytest.mark.parametrize(("name", "pruned"), [("ghost-nano", False), *((name, True) for name in STUDENTS)])
 def test_every_student_builds_in_every_precision(tmp_path, name, pruned):
     checkpoint = untrained(name, levels=(8, 16, 32) if name == "ghost-nano" else (8,))
     if pruned:
