@@ -177,7 +177,7 @@ def test_an_anomaly_models_threshold_is_fitted_on_labelled_or_on_good_boards(spo
     for number in range(10):
         write(data / f"{number}.txt", "")
     fit = workflows.threshold(spotter, data, out=tmp_path / "labelled.onnx")
-    assert "images with no labels were left out" in capsys.readouterr().err
+    assert "images with no label file were left out" in capsys.readouterr().err
     assert (fit["defects"], fit["escaped"], fit["good_boards"]) == (1, 0, 10)
     assert workflows.inspect(tmp_path / "labelled.onnx", stained)[0]["verdict"] == "REVIEW"
     with pytest.raises(EdgekitError, match="is an anomaly model"):
