@@ -45,6 +45,7 @@ class TrainingSet:
     warnings: Sequence[str] = ()
     unlabelled: Sequence[Sample] = ()  # The images in `train` that are not in `dataset`, at their own scale.
     good: Mapping[str, list[Sample]] = field(default_factory=dict)  # Beyond `dataset`, by split, likewise.
+    added: frozenset[Sample] = frozenset()  # The user's own good boards, as opposed to golden ones.
 
     @property
     def validation(self) -> list[Sample]:
@@ -59,17 +60,15 @@ class TrainingSet:
         """All that training crops are cut from, at the model's scale."""
         return [*self.train, *(sample.shrunk(self.preprocessing.scale) for sample in self.good.get("train", []))]
 
-    @property
-    def _seen(self) -> list[Sample]:
-        return [*self.dataset.splits["train"], *self.unlabelled, *self.good.get("train", [])]
-
     @cached_property
     def pictures(self) -> PictureRange | None:
-        return range_of(self._seen, self.images.preprocessor, WIDE_LIGHT)
+        """Golden boards are left out. They may be drawn, or so empty that a covered picture would look usual."""
+        added = [sample for sample in self.good.get("train", []) if sample in self.added]
+        return range_of([*self.dataset.splits["train"], *self.unlabelled, *added], self.images.preprocessor, WIDE_LIGHT)
 
     @property
     def image_hashes(self) -> set[str]:
-        return set(short_hashes(self._seen))
+        return set(short_hashes([*self.dataset.splits["train"], *self.unlabelled, *self.good.get("train", [])]))
 
     def with_good_boards(self, images: Sequence[Path]) -> "TrainingSet":
         """Add these good boards, and the dataset's golden boards unless the model compares with those."""
@@ -77,7 +76,8 @@ class TrainingSet:
         added = good_boards(images, self.dataset, golden)
         for sample in track(added, "reading good boards"):
             self.images.preprocessor(sample.image, sample.golden)  # So that a bad file is found before any training.
-        return replace(self, good=good_by_split(self.dataset, added, self.group, use_golden=not golden))
+        good = good_by_split(self.dataset, added, self.group, use_golden=not golden)
+        return replace(self, good=good, added=frozenset(added))
 
     def camera_for(self, predictor: Predictor) -> Predictor:
         """Return a model that reads these images, even if it was trained on images of another bit depth."""

@@ -39,6 +39,21 @@ def test_a_golden_board_that_serves_training_is_no_evidence(boards, good, tmp_pa
     }
 
 
+def test_the_users_good_boards_widen_the_picture_range_and_golden_boards_do_not(boards, good, tmp_path):
+    root = shutil.copytree(boards, tmp_path / "data")
+    (root / "golden").mkdir()
+    for file in good.iterdir():
+        with Image.open(file) as board:
+            board.paste("white", (0, 0, 128, 112))
+            board.save(file)
+    shutil.copy(good / "0.png", root / "golden/train.png")
+    data = open_training_set(root, Options())
+    assert data.with_good_boards([]).good["train"]
+    assert data.with_good_boards([]).pictures == data.pictures
+    widened = data.with_good_boards(list(good.iterdir())).pictures
+    assert widened.highest["empty_band"] > 0.7 > data.pictures.highest["empty_band"]
+
+
 def test_run_trains_on_good_boards_and_fits_its_thresholds_on_others(boards, student, good, tmp_path, monkeypatch):
     monkeypatch.setattr("edgekit.pipeline.ship.why_not_learned", lambda *_: None)
     options = {"out": tmp_path / "run", "teacher": student, "student": "ghost-pico", "steps": 2}
