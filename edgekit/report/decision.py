@@ -90,8 +90,11 @@ def _advice(
     for name, each in sorted(escaping.items(), key=lambda item: -item[1]["escaped"]):
         if each["escaped"] > max_escape * each["defects"]:
             count = training_boxes.get(name, 0)
-            kind = "more examples" if count < ENOUGH_BOXES else "examples like the escaped ones"
-            yield f"Label {kind} of {name}: {each['escaped']} of {each['defects']} escaped, and training had {count}."
+            kind = name if count < ENOUGH_BOXES else f"{name} like those that escaped"
+            yield (
+                f"Label more examples of {kind}: {each['escaped']} of {each['defects']} escaped, "
+                f"and training had {count}."
+            )
     good, defective = (sum(verdicts[kind].values()) for kind in ("good", "defective"))
     if good - verdicts["good"]["PASS"] > max_stopped * good:
         yield "Collect good boards of the designs that are stopped, and train again with --good."
