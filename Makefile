@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# ONNX Runtime has no build for Python 3.15, so the version in .python-version is preferred where it is installed.
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
 
 .PHONY: demo test lint
