@@ -83,13 +83,13 @@ def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
 def _read_sizes_from_predictors(graph: ir.Graph) -> None:
     """Read each level's size from its predictor.
 
-    The exporter reads it from the first convolution of that size, which runtimes then cannot fuse.
+    The exporter reads it from the first convolution of that size or from its ReLU, which runtimes then cannot fuse.
     """
-    sizes = {node.outputs[0]: str((node.outputs[0].shape or ())[2:]) for node in graph if node.op_type == "Conv"}
-    last = {size: output for output, size in sizes.items()}
-    for output, size in sizes.items():
-        for reader in output.consumers():
-            if reader.op_type == "Shape":
+    sizes = {node: str((node.outputs[0].shape or ())[2:]) for node in graph if node.op_type in ("Conv", "Relu")}
+    last = {size: node.outputs[0] for node, size in sizes.items() if node.op_type == "Conv"}
+    for node, size in sizes.items():
+        for reader in node.outputs[0].consumers():
+            if reader.op_type == "Shape" and size in last:
                 reader.replace_input_with(0, last[size])
     graph.sort()
 
