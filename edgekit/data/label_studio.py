@@ -136,4 +136,4 @@ def _painted_box(packed: list[int], size: tuple[int, int]) -> list[int]:
         painted[filled : filled + length] = [take(word) for _ in range(1 if repeats else length)]
         filled += length
     rows, columns = painted[3::4].reshape(size[::-1]).nonzero()
-    return [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] if len(rows) else [0] * 4
+    return [*map(int, (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1))] if len(rows) else [0] * 4

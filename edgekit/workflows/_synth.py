@@ -138,7 +138,7 @@ def _plan(sources: Sequence[Sample], count: int, folder: Path, method: str, seed
     chosen = np.sort(np.resize(np.random.default_rng(seed).permutation(len(sources)), count))
     return {
         folder / f"{sources[index].image.stem}.{method}-{seed}-{number:05}.png": sources[index]
-        for number, index in enumerate(chosen)
+        for number, index in enumerate(chosen.tolist())
     }
 
 

@@ -36,7 +36,8 @@ def spying(objective, *arguments, **options):
 import edgekit.pipeline.orchestrator
 edgekit.pipeline.orchestrator.fit = spying
 workflows.train(data, model="ghost-pico", steps=4, out=f"{out}/own")
-print("weights", sum(each.double().abs().sum().item() for each in kept[0].parameters()), flush=True)
+# In one write, or the two processes' words could interleave.
+sys.stdout.write(f"weights {sum(each.double().abs().sum().item() for each in kept[0].parameters())} ")
 loader.process_group = lambda: SimpleNamespace(rank=0, world_size=1)
 workflows.distill(data, teacher=teacher, student="ghost-pico", steps=4, out=f"{out}/same")
 # Work on rank zero may take longer than the timeout of the group that carries the gradients.

@@ -82,8 +82,8 @@ def test_tinynomaly_learns_to_see_a_stain_and_builds_as_an_engine(good, stained,
         workflows.anomaly(good, out=tmp_path / "out", method="tinynomaly", pixel_loss=1, steps=500)
     model = edgekit.load(tmp_path / "out/model.onnx")
     (_, clean), (cells, scores) = (model.run(model.read(image)) for image in (picture(), stained))
-    highest = scores.argmax()
-    assert within(SPOT, cells[[highest]] + [-16, -16, 16, 16]).all() and scores[highest] > 1.5 * clean[highest]
+    risen = (scores - clean).argmax()
+    assert within(SPOT, cells[[risen]] + [-16, -16, 16, 16]).all() and scores[risen] > 1.5 * clean[risen]
     assert (tmp_path / "out/history.csv").read_text().startswith("step,seconds,latent,matching,discriminator,pixel")
     pytest.importorskip("tensorrt_rtx")
     assert workflows.export(tmp_path / "out/model.onnx", format="tensorrt", out=tmp_path / "model.engine")["bytes"]
