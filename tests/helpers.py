@@ -42,10 +42,10 @@ def manifest_for(classes=("a", "b"), multiple=16, golden=False, architecture=Non
     )
 
 
-def untrained(name, levels=(8,)):
+def untrained(name, levels=(8,), **changes):
     """Return a checkpoint whose norms have seen a batch, so that signal reaches its outputs."""
     torch.manual_seed(0)
-    spec = MODELS[name].fitted(levels)
+    spec = MODELS[name].fitted(levels).model_copy(update=changes)
     model = spec.build(1, 2)
     for layer in model.modules():
         if isinstance(layer, torch.nn.BatchNorm2d):

@@ -40,7 +40,7 @@ class BlemishSampler(CropSampler):
         channels, (trim_x, trim_y) = self.images.preprocessor.channels, rng.integers(PADDING // 2, size=2)
         image = self.images[sample][: sample.size[1] - trim_y, : sample.size[0] - trim_x]
         padded = replace(sample, size=(sample.size[0] + PADDING, sample.size[1] + PADDING))
-        good = random_crop(rng, image, (padded, hard_negative), self.side, 0, SLIGHT_ZOOM).pixels.numpy()
+        good = random_crop(rng, image, (padded, hard_negative), self.side, SLIGHT_ZOOM).pixels.numpy()
         count = int(rng.integers(self._max_blemishes + 1))
         pixels, mask = blemished(np.ascontiguousarray(good[..., :channels]), count, rng)
         pixels = jitter_camera(rng, pixels)

@@ -1,23 +1,27 @@
 """Setting each activation's INT8 range from training images."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
 from statistics import fmean
 
 import torch
 from torch import Tensor, nn
 
-from edgekit.compress.int8 import Quantized
+from edgekit.compress.int8 import Int8Conv, Quantized
 from edgekit.nn.blocks import Concat, Patches, Upsample
 
 
 @torch.no_grad()
-def calibrate(model: nn.Module, batches: Iterable[Tensor]) -> None:
+def calibrate(model: nn.Module, batches: Sequence[Tensor]) -> None:
     """Give each activation the mean of its batches' peaks.
 
     Not a percentile: on a nearly perfect board the rare large values are the defects.
     """
     quantizers = [layer for layer in model.modules() if isinstance(layer, Quantized)]
+    if isinstance(patches := quantizers[0].layer, Patches) and patches.gamma:
+        # Whitened filters sum to almost zero. Plain rounding would let brightness drown the detail that they see.
+        stem = next(layer for layer in model.modules() if isinstance(layer, Int8Conv))
+        stem.round_keeping_sums(fmean(patches(pixels).mean().item() for pixels in batches))
     peaks: dict[Quantized, list[float]] = defaultdict(list)
     signed: set[Quantized] = set()
     tied = {quantizer: {quantizer} for quantizer in quantizers}
@@ -41,5 +45,5 @@ def calibrate(model: nn.Module, batches: Iterable[Tensor]) -> None:
     for quantizer, hook in zip(quantizers, hooks, strict=True):
         hook.remove()
         quantizer.rounding = True
-        if not isinstance(quantizer.layer, Patches):  # Pixels are whole numbers already.
+        if not isinstance(quantizer.layer, Patches):  # Pixels fill the range from 0 to 1 already.
             quantizer.set_range(max(fmean(peaks[member]) for member in tied[quantizer]), bool(tied[quantizer] & signed))

@@ -59,6 +59,15 @@ class Int8Conv(nn.Module):
         scale = weight.abs().amax(dim=(1, 2, 3), keepdim=True).clamp(min=SMALLEST_RANGE) / WEIGHT_LIMIT
         return (weight / scale).round(), scale
 
+    @torch.no_grad()
+    def round_keeping_sums(self, mean_input: float) -> None:
+        """Round the weights now, with error diffusion, so that each filter's response to flat input hardly changes."""
+        _, scale = self.integers()
+        totals = (self.weight / scale).flatten(1).cumsum(dim=1).round()
+        rounded = totals.diff(prepend=torch.zeros_like(totals[:, :1])).view_as(self.weight) * scale
+        self.bias += mean_input * (self.weight - rounded).sum(dim=(1, 2, 3))
+        self.weight.copy_(rounded)
+
     def forward(self, x: Tensor) -> Tensor:
         weight: Tensor = self.weight
         if self.rounding:

@@ -116,7 +116,7 @@ class _QdqOutput(nn.Module):
         self.zero_point = nn.Buffer(source.zero_point.to(torch.uint8))
 
     def forward(self, *inputs: Tensor) -> Tensor:
-        if isinstance(self.layer, Patches):
+        if isinstance(self.layer, Patches) and not self.layer.gamma:
             integers = self.layer.arrange(*inputs)
         else:
             integers = _operator("QuantizeLinear", torch.uint8, self.layer(*inputs), self.scale, self.zero_point)

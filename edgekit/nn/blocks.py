@@ -64,14 +64,19 @@ class Patches(nn.Module):
 
     A 1×1 convolution after this equals a strided one on the image, and is several times faster in INT8,
     whose kernels are slow on so few channels.
+
+    gamma: whether to take their square root, so that a defect stands out nearly as much in shade as in full light.
+    A logarithm would even that out fully, but takes three times as long.
     """
 
-    def __init__(self, size: int = 1) -> None:
+    def __init__(self, size: int = 1, gamma: bool = False) -> None:
         super().__init__()
         self.size = size
+        self.gamma = gamma
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.arrange(pixels).float() * (1 / 255)
+        floats = self.arrange(pixels).float() * (1 / 255)
+        return floats.sqrt() if self.gamma else floats
 
     def arrange(self, pixels: Tensor) -> Tensor:
         if self.size > 1:

@@ -35,6 +35,10 @@ class Spec(Record):
         """Return this spec with a mask head, if its family has one."""
         return self
 
+    def for_grey_photographs(self) -> "Spec":
+        """Return this spec with an input that suits faint defects in uneven light, if its family has one."""
+        return self
+
     def grow(self, model: Detector, count: int, confused: Collection[int]) -> "Spec":
         """Give a model of this spec room for `count` more classes, and return its new spec.
 

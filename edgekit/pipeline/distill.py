@@ -13,7 +13,7 @@ from edgekit.distill.objective import Distillation
 from edgekit.distill.recipe import Recipe, find_recipe
 from edgekit.distill.teacher import Teacher
 from edgekit.pipeline.stage import Draft, Stage, Training
-from edgekit.pipeline.train import sampler_for, schedule_for
+from edgekit.pipeline.train import sampler_for, schedule_for, whiten
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.train.data.loader import BatchLoader
 from edgekit.train.device import best_device
@@ -38,6 +38,7 @@ def distillation(student: Checkpoint, data: TrainingSet, teacher: Teacher, recip
     schedule = schedule.model_copy(update={"learning_rate": rate * schedule.learning_rate})
     torch.manual_seed(data.seed)
     objective = Distillation(student.model, teacher, recipe, student.blank_input(sampler.multiple))
+    whiten(student, objective, sampler)
     # A new student has not measured the label shift yet, so it starts from the teacher's.
     shift = (student if student.manifest.lineage else teacher).manifest.label_shift
     loader = BatchLoader(sampler, objective, recipe.reuse, shift, student.spec.fades_zoom)

@@ -29,7 +29,7 @@ class Quantize(Stage):
         quantized = Checkpoint(self.start.copy().model.eval(), self.start.manifest.changed(precision="int8"))
         add_quantizers(quantized.model)
         batches = sample_batches(self.start, data)
-        calibrate(quantized.model, (batch.pixels for batch in batches))
+        calibrate(quantized.model, [batch.pixels for batch in batches])
         if self.teacher:  # Training adapts the sensitive layers to their rounding, so none has to stay in float.
             recipe = recipe_for(self.teacher, quantized).for_fine_tuning()
             return distillation(quantized, data, self.teacher, recipe, QAT_RATE).noting(StepDetails(qat=True))

@@ -17,9 +17,11 @@ from edgekit.train.data.views import Batch
 from edgekit.train.device import best_device
 from edgekit.train.objective import Objective
 from edgekit.train.schedule import Schedule
+from edgekit.train.whitening import whiten_stem
 
 STUDENT_REUSE = 4  # Uses of each batch. A student's steps are so quick that cropping would take much of the time.
 SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
+WHITENING_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,15 @@ def supervised(model: Checkpoint, data: TrainingSet, objective: Objective, new_c
     sampler = sampler_for(model, data, best_device(), new_classes=new_classes)
     reuse = STUDENT_REUSE if model.is_student else 1
     loader = BatchLoader(sampler, objective, reuse, model.manifest.label_shift, model.spec.fades_zoom)
+    whiten(model, objective, sampler)
     torch.manual_seed(data.seed)
     details = StepDetails(crop=sampler.side, batch=sampler.batch_size)
     return Draft(model, details, Training(objective, loader, schedule_for(model)))
+
+
+def whiten(model: Checkpoint, objective: Objective, sampler: CropSampler) -> None:
+    batches = (sampler(number).pixels for number in range(WHITENING_BATCHES))
+    objective.whitening = whiten_stem(model.model, batches, fresh=not model.manifest.lineage)
 
 
 def schedule_for(model: Checkpoint) -> Schedule:

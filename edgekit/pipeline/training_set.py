@@ -96,6 +96,9 @@ class TrainingSet:
         spec = spec.fitted(levels_for(np.concatenate([sample.boxes for sample in self.train])))
         if any(sample.outlines for sample in self.train):
             spec = spec.with_masks()
+        # Where colour or a golden board gives the cues, and in black and white, this makes learning slower.
+        if self.preprocessing.planes == 1 and self.images.are_photographs(self.train):
+            spec = spec.for_grey_photographs()
         return self.new_model(name, spec, pretrained)
 
     def new_model(self, name: str, spec: Spec, pretrained: bool = False) -> Checkpoint:

@@ -27,14 +27,19 @@ class FastGhost(Spec):
     context: PositiveInt | None = None  # Upsampling is slow, so the top stage may pass down fewer channels.
     head: PositiveInt | None = None
     attention: bool = False
+    gamma: bool = False
 
     def fitted(self, levels: tuple[int, ...]) -> "FastGhost":
         """Keep one stage of context above the top head, and add attention only when boxes are large."""
         stages = {stride: stage for stride, stage in self.stages.items() if stride <= top_stride(levels)}
         return self.model_copy(update={"levels": levels, "stages": stages, "attention": max(levels) >= 32})
 
+    def for_grey_photographs(self) -> "FastGhost":
+        return self.model_copy(update={"gamma": True})
+
     def build(self, planes: int, classes: int, *, pretrained: bool = False) -> DenseDetector:
-        stem = nn.Sequential(Patches(PATCH), Conv(planes * PATCH**2, self.stem), Conv(self.stem, self.stem, 3))
+        patches = Patches(PATCH, self.gamma)
+        stem = nn.Sequential(patches, Conv(planes * PATCH**2, self.stem), Conv(self.stem, self.stem, 3))
         stages: dict[int, nn.Module] = {}
         inputs = self.stem
         for stride, (width, depth) in self.stages.items():

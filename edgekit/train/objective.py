@@ -5,6 +5,7 @@ from torch import nn
 from edgekit.nn.detector import Detector
 from edgekit.nn.losses import Losses
 from edgekit.train.data.views import Batch
+from edgekit.train.whitening import Whitening
 
 
 class Objective(nn.Module):
@@ -15,6 +16,7 @@ class Objective(nn.Module):
     def __init__(self, model: Detector) -> None:
         super().__init__()
         self.model = model
+        self.whitening: Whitening = {}
 
     def prepare(self, batch: Batch) -> Batch:
         """Add what is computed once for a batch that is used several times, such as a teacher's outputs."""

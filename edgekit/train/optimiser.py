@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from edgekit.train.objective import Objective
 from edgekit.train.schedule import Schedule
+from edgekit.train.whitening import Whitening
 
 MOMENTUM = 0.9
 NEWTON_SCHULZ = (3.4445, -4.775, 2.0315)  # A polynomial that pushes singular values towards 1.
@@ -32,9 +33,9 @@ def orthogonalise(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype) -> None:
+    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype, whitening: Whitening) -> None:
         super().__init__(groups, {})
-        self.dtype = dtype
+        self.dtype, self.whitening = dtype, whitening
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -47,7 +48,11 @@ class Muon(torch.optim.Optimizer):
         state = self.state[kernel]
         state["momentum"] = state.get("momentum", torch.zeros_like(kernel)).lerp_(kernel.grad, 1 - MOMENTUM)
         nesterov = kernel.grad.lerp(state["momentum"], MOMENTUM).permute(0, 2, 3, 1)  # As laid out in memory.
-        update = orthogonalise(nesterov.flatten(1).to(self.dtype))
+        if kernel in self.whitening:
+            matrix = self.whitening[kernel].to(kernel.device)
+            update = orthogonalise(nesterov.flatten(1) @ matrix) @ matrix
+        else:
+            update = orthogonalise(nesterov.flatten(1).to(self.dtype))
         kernel.mul_(1 - rate * decay)
         kernel.sub_(
             update.reshape(nesterov.shape).permute(0, 3, 1, 2), alpha=rate * ADAM_RMS * math.sqrt(max(update.shape))
@@ -68,4 +73,4 @@ def make_optimisers(objective: Objective, schedule: Schedule, dtype: torch.dtype
 
     decay = schedule.weight_decay
     adam = torch.optim.AdamW(listed("decayed", decay) + listed("plain", 0.0), betas=(0.9, schedule.beta2), fused=True)
-    return [adam, Muon(listed("kernels", decay), dtype)] if groups["kernels"] else [adam]
+    return [adam, Muon(listed("kernels", decay), dtype, objective.whitening)] if groups["kernels"] else [adam]

@@ -12,7 +12,7 @@ from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Knowledge
 from edgekit.nn.head import to_boxes
 from edgekit.runtime.preprocess import Preprocessor
-from edgekit.train.data.augment import CropSettings, random_crop
+from edgekit.train.data.augment import Crop, CropSettings, random_crop, tilt
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.hard_negatives import PRIOR_BOXES, HardNegativeMiner
 from edgekit.train.data.loader import POOL_SIZE, BatchLoader
@@ -67,7 +67,9 @@ def test_boxes_stay_on_their_pixels(crops_of, view):
 
 
 def test_a_model_with_coarse_levels_gets_the_same_crops_in_mosaics(crops_of):
-    loose, mosaics = crops_of()(3), crops_of(multiple=128)(3)
+    single, joined = crops_of(), crops_of(multiple=128)
+    single.multiple = joined.multiple  # So that both show the same padding.
+    loose, mosaics = single(3), joined(3)
     assert mosaics.pixels.shape == (2, 512, 512, 1)
     assert (mosaics.targets.labels == 1).sum() == (loose.targets.labels == 1).sum()
     assert torch.equal(mosaics.pixels[1, 128:256, 256:384], loose.pixels[16 + 6])
@@ -112,13 +114,31 @@ def test_a_crop_holds_its_boxes_and_little_more(box, image, side):
 
 
 @pytest.mark.parametrize(("good", "blended"), [(19, False), (20, True)])
-def test_scarce_defects_are_blended_with_good_boards(crops_of, tmp_path, monkeypatch, good, blended):
-    monkeypatch.setattr("edgekit.train.data.augment.is_thresholded", lambda _: False)
+def test_scarce_defects_are_blended_with_good_boards(crops_of, tmp_path, good, blended):
     Image.fromarray(np.full((400, 500), 90, np.uint8)).save(tmp_path / "good.png")
     samples = [*crops_of().samples, *(Sample.without_boxes(tmp_path / "good.png") for _ in range(good))]
     pixels, (_, labels, _), *_ = crops_from(samples, InputSpec(16))(0)
     brightest = pixels[(labels == 1).any(dim=1)].flatten(1).amax(dim=1)
     assert brightest.min() > 135 and (brightest < 255).any() == blended
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_tilted_box_still_fits_its_object(seed):
+    picture = Image.new("L", (128, 128))
+    ImageDraw.Draw(picture).ellipse([70, 20, 81, 89], 255)
+    pixels, boxes = torch.tensor(np.atleast_3d(picture)), torch.tensor([[70.0, 20, 82, 90]])
+    tilted = tilt(np.random.default_rng(seed), Crop(pixels, boxes, torch.tensor([0]), torch.zeros(1, 0, 0)))
+    y, x, _ = (tilted.pixels > 127).nonzero().T
+    assert not torch.equal(tilted.pixels, pixels) and tilted.labels.tolist() == [0]
+    assert [x.min(), y.min(), x.max() + 1, y.max() + 1] == pytest.approx(tilted.boxes[0].tolist(), abs=1)
+
+
+@pytest.mark.parametrize(("multiple", "padding"), [(1, 0), (32, 24)])
+def test_crops_show_the_padding_that_the_runtime_adds(multiple, padding):
+    image = np.tile(np.arange(200, dtype=np.uint8), (200, 1))[..., None]
+    focus, rng = (Sample(None, (200, 200), np.zeros((0, 4)), np.zeros(0)), None), np.random.default_rng(0)
+    crops = [random_crop(rng, image, focus, 128, CropSettings(zoom=0), multiple=multiple) for _ in range(20)]
+    assert max((crop.pixels[0] == 199).sum() for crop in crops) == 1 + padding
 
 
 def test_boxes_that_lie_one_way_are_seldom_turned(tmp_path):
@@ -203,7 +223,7 @@ def test_a_shift_is_taken_off_the_labels_before_they_are_zoomed(crops_of):
     (true,) = crops_of().samples
     shifted, image = replace(true, boxes=true.boxes + np.array([-3, 2, -3, 2])), np.zeros((400, 500, 1), np.uint8)
     right, moved_back = (
-        random_crop(np.random.default_rng(0), image, (sample, true.boxes[0]), 128, 0, CropSettings(shift=shift)).boxes
+        random_crop(np.random.default_rng(0), image, (sample, true.boxes[0]), 128, CropSettings(shift=shift)).boxes
         for sample, shift in ((true, (0, 0)), (shifted, (-3, 2)))
     )
     assert right[0].any() and torch.allclose(moved_back, right)

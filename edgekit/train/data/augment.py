@@ -1,14 +1,15 @@
-"""Geometric augmentation: a zoomed random crop with its labels, and a blend or a mosaic of such crops."""
+"""Geometric augmentation: a zoomed random crop with its labels, and a tilt, a blend or a mosaic of such crops."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from torch.nn import functional as F
 
-from edgekit.core.boxes import area, clip
-from edgekit.core.images import is_thresholded
+from edgekit.core.boxes import area, centres, clip, sides
+from edgekit.core.images import is_thresholded, round_up
 from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.core.masks import grid_over
 from edgekit.data import Sample
@@ -16,8 +17,10 @@ from edgekit.nn.assign import IGNORE
 from edgekit.train.data.views import View
 
 SEAM = 8  # Pixels on either side of a join between crops, where cut traces would pass for defects.
-ZOOM = 0.3  # The most that a crop is scaled by, as a natural logarithm.
-STRETCH = 0.1
+# The most that a crop is scaled by, along both axes and along each, as natural logarithms.
+ZOOM, STRETCH = 0.3, 0.1
+WIDE_ZOOM, WIDE_STRETCH = 0.6, 0.35
+TILT, SHEAR = 20, 10  # The largest angles, in degrees.
 BLEND = 0.1, 0.45  # The range of a background's weight in a blend.
 MIN_VISIBLE = 0.7  # A box with less of its area in the crop is ignored.
 
@@ -29,6 +32,7 @@ class CropSettings(NamedTuple):
 
     zoom: float = 1.0  # The share of ZOOM and STRETCH that is applied.
     shift: Shift = NO_SHIFT  # The label shift, which is subtracted from the boxes.
+    wide: bool = False  # Whether WIDE_ZOOM and WIDE_STRETCH are applied instead, and in full.
 
 
 class Crop(NamedTuple):
@@ -43,12 +47,23 @@ class Crop(NamedTuple):
 
 
 def random_crop(
-    rng: np.random.Generator, image: np.ndarray, focus: Focus, side: int, mask_side: int, settings: CropSettings
+    rng: np.random.Generator,
+    image: np.ndarray,
+    focus: Focus,
+    side: int,
+    settings: CropSettings,
+    *,
+    mask_side: int = 0,
+    multiple: int = 1,
 ) -> Crop:
-    """Return a square crop that holds the focus, at a random place, zoom and aspect ratio."""
-    zoom = np.exp(settings.zoom * (rng.triangular(-1, 0, 1) * ZOOM + rng.triangular(-1, 0, 1, size=2) * STRETCH))
+    """Return a square crop that holds the focus, at a random place, zoom and aspect ratio.
+
+    multiple: that to which the runtime pads an image. Crops show the padding too, or it would pass for a defect.
+    """
+    share, both, each = (1, WIDE_ZOOM, WIDE_STRETCH) if settings.wide else (settings.zoom, ZOOM, STRETCH)
+    zoom = np.exp(share * (rng.triangular(-1, 0, 1) * both + rng.triangular(-1, 0, 1, size=2) * each))
     window = np.rint(side / zoom)
-    sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window)), side / window
+    sample, corner, zoom = focus[0], np.rint(_corner(rng, focus, window, multiple)), side / window
     pixels = _resized(image, corner, window, side)
 
     origin = np.tile(corner + settings.shift, 2)
@@ -68,10 +83,25 @@ def random_crop(
     return Crop(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
 
 
+def tilt(rng: np.random.Generator, crop: Crop) -> Crop:
+    """Rotate and shear a crop without masks. Each new box encloses the ellipse that fills the old one."""
+    side, turn = len(crop.pixels), np.radians(TILT * rng.triangular(-1, 0, 1))
+    sheared = turn + np.radians(SHEAR * rng.triangular(-1, 0, 1))
+    matrix = np.array([[np.cos(turn), -np.sin(sheared)], [np.sin(turn), np.cos(sheared)]])
+    middle = np.full(2, (side - 1) / 2)  # OpenCV counts from the centre of the first pixel.
+    warp = np.column_stack([matrix, middle - matrix @ middle])
+    pixels = cv2.warpAffine(crop.pixels.contiguous().numpy(), warp, (side, side), borderMode=cv2.BORDER_REPLICATE)
+
+    moved = (centres(crop.boxes.numpy()) - side / 2) @ matrix.T + side / 2
+    reach = np.sqrt(sides(crop.boxes.numpy()) ** 2 @ matrix.T**2) / 2
+    whole = np.hstack([moved - reach, moved + reach]).astype(np.float32)
+    boxes = clip(whole, side, side)
+    labels = np.where(area(boxes) >= MIN_VISIBLE * area(whole), crop.labels, IGNORE)
+    return Crop(*map(torch.from_numpy, (np.atleast_3d(pixels), boxes, labels)), crop.masks)
+
+
 def blend(rng: np.random.Generator, crop: Crop, background: torch.Tensor) -> Crop:
     """Mix a good board's pixels in at the same brightness, so that a defect appears fainter and on another surface."""
-    if is_thresholded(crop.pixels.numpy()):
-        return crop
     own, other = crop.pixels.float(), background.float()
     mixed = own.lerp(other * (own.mean() / other.mean().clamp(min=1)), rng.uniform(*BLEND))
     return crop._replace(pixels=mixed.round().clamp(max=255).byte())
@@ -99,9 +129,10 @@ def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: in
     return F.interpolate(torch.from_numpy(pixels).permute(2, 0, 1)[None], side, mode=mode)[0].permute(1, 2, 0).numpy()
 
 
-def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray) -> np.ndarray:
+def _corner(rng: np.random.Generator, focus: Focus, window: np.ndarray, multiple: int) -> np.ndarray:
     """Return the top-left corner of a window that holds the focus."""
     sample, box = focus
+    size = np.array([round_up(length, multiple) for length in sample.size])
     # Drawing from beyond the image and then clipping shows its borders as often as its middle.
-    first, last = (-window / 2, sample.size - window / 2) if box is None else (box[2:] - window, box[:2])
-    return (first + rng.random(2) * (last - first)).clip(0, np.maximum(sample.size - window, 0))
+    first, last = (-window / 2, size - window / 2) if box is None else (box[2:] - window, box[:2])
+    return (first + rng.random(2) * (last - first)).clip(0, np.maximum(size - window, 0))

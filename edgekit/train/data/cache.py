@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import IO
@@ -11,11 +12,13 @@ from typing import IO
 import numpy as np
 
 from edgekit.core.errors import reading
+from edgekit.core.images import is_thresholded
 from edgekit.data import Sample
 from edgekit.runtime.preprocess import Preprocessor
 
 MEMORY_BYTES = 2**30
 SPARE_DISK = 4 * 2**30
+GLANCES = 16
 
 Key = tuple[Path, Path | None]
 
@@ -50,6 +53,10 @@ class ImageCache:
                 self._file.flush()
             self._on_disk[key] = offset, pixels.shape
         return pixels
+
+    def are_photographs(self, samples: Sequence[Sample]) -> bool:
+        """Return whether these images have shades of grey. Several are tried, as a dark one may seem to have none."""
+        return not all(is_thresholded(self[sample]) for sample in samples[:: 1 + len(samples) // GLANCES])
 
     @cached_property
     def _file(self) -> IO[bytes]:

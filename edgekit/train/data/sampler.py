@@ -13,7 +13,7 @@ from edgekit.core.images import round_up
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE, Targets
-from edgekit.train.data.augment import Crop, CropSettings, Focus, blend, mosaic, random_crop
+from edgekit.train.data.augment import Crop, CropSettings, Focus, blend, mosaic, random_crop, tilt
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.photometric import jitter_light, jitter_pair
 from edgekit.train.data.views import Batch, allowed_views
@@ -21,8 +21,8 @@ from edgekit.train.data.views import Batch, allowed_views
 SMALLEST_CROP, LARGEST_CROP = 128, 640
 ROOMY_CROP = 160  # Beyond this, more crops in a batch are worth more than room around their boxes.
 NEARLY_WHOLE = 1.3  # Images that are at most this much larger than a crop are shown whole.
-FEW_BOXES, MIN_GOOD = 500, 20  # So few defects are soon learned by heart, unless they are varied with good boards.
-BLEND_SHARE = 0.5
+FEW_BOXES, MIN_GOOD = 500, 20  # So few defects are soon learned by heart, unless they are varied much more.
+BLEND_SHARE, TILT_SHARE = 0.5, 0.5  # Of the crops, where defects are that scarce.
 BATCH_PIXELS = 32 * 128**2
 SMALLEST_BATCH = 4
 MIN_CELLS = 4  # Across a model's coarsest map. With fewer it sees only borders, and fails on whole images.
@@ -104,7 +104,8 @@ class CropSampler:
                     by_class.setdefault(key, []).append((sample, box))
         good = [sample for sample in samples if not len(sample.labels)]
         scarce = 0 < sum(map(len, by_class.values())) < FEW_BOXES and len(good) >= MIN_GOOD and not new_classes
-        self._backgrounds = good if scarce else []
+        self._backgrounds = good if scarce and images.are_photographs(good) else []
+        self._tilts = symmetry.turn and not needs.mask_side
         by_class = {label: _oversample_real(boxes) for label, boxes in by_class.items()}
         self._boxes_by_class = [*by_class.values(), *(by_class[label] for label in new_classes)]
 
@@ -129,10 +130,13 @@ class CropSampler:
         return crop.transformed(views[rng.integers(len(views))])
 
     def _crop(self, rng: np.random.Generator, focus: Focus, settings: CropSettings) -> Crop:
-        crop = random_crop(rng, self.images[focus[0]], focus, self.side, self.mask_side, settings)
+        image, settings = self.images[focus[0]], settings._replace(wide=bool(self._backgrounds))
+        crop = random_crop(rng, image, focus, self.side, settings, mask_side=self.mask_side, multiple=self.multiple)
+        if self._backgrounds and self._tilts and rng.random() < TILT_SHARE:
+            crop = tilt(rng, crop)
         if self._backgrounds and rng.random() < BLEND_SHARE:
             good = self._backgrounds[rng.integers(len(self._backgrounds))]
-            crop = blend(rng, crop, random_crop(rng, self.images[good], (good, None), self.side, 0, settings).pixels)
+            crop = blend(rng, crop, random_crop(rng, self.images[good], (good, None), self.side, settings).pixels)
         pixels = jitter_pair(rng, crop.pixels.numpy()) if self.images.preprocessor.aligns else crop.pixels.numpy()
         return crop._replace(pixels=torch.from_numpy(jitter_light(rng, pixels)))
 
