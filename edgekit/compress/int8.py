@@ -65,7 +65,7 @@ class Int8Conv(nn.Module):
         _, scale = self.integers()
         totals = (self.weight / scale).flatten(1).cumsum(dim=1).round()
         rounded = totals.diff(prepend=torch.zeros_like(totals[:, :1])).view_as(self.weight) * scale
-        self.bias += mean_input * (self.weight - rounded).sum(dim=(1, 2, 3))
+        self.bias.add_((self.weight - rounded).sum(dim=(1, 2, 3)), alpha=mean_input)
         self.weight.copy_(rounded)
 
     def forward(self, x: Tensor) -> Tensor:

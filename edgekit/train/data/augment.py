@@ -97,7 +97,7 @@ def tilt(rng: np.random.Generator, crop: Crop) -> Crop:
     whole = np.hstack([moved - reach, moved + reach]).astype(np.float32)
     boxes = clip(whole, side, side)
     labels = np.where(area(boxes) >= MIN_VISIBLE * area(whole), crop.labels, IGNORE)
-    return Crop(*map(torch.from_numpy, (np.atleast_3d(pixels), boxes, labels)), crop.masks)
+    return Crop(torch.from_numpy(np.atleast_3d(pixels)), torch.from_numpy(boxes), torch.from_numpy(labels), crop.masks)
 
 
 def blend(rng: np.random.Generator, crop: Crop, background: torch.Tensor) -> Crop:
