@@ -86,6 +86,8 @@ def _stride_stem(graph: Any) -> None:
     if (patch := math.isqrt(inputs // planes)) > 1:
         channels_first = np.array([0, 3, 1, 2])
         image = ops.multiply(ops.transpose(ops.convert(pixels, "f32"), channels_first), np.float32(1 / 255))
+        if any(node.get_type_name() == "Sqrt" for node in graph.get_ops()):  # The stem for grey photographs.
+            image = ops.sqrt(image)
         kernel = ops.reshape(stem.input_value(1), np.array([outputs, patch, patch, planes]), special_zero=False)
         strided = ops.convolution(image, ops.transpose(kernel, channels_first), [patch] * 2, [0, 0], [0, 0], [1, 1])
         stem.output(0).replace(strided.output(0))

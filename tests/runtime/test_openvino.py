@@ -8,7 +8,8 @@ import pytest
 
 import edgekit
 from edgekit import workflows
-from tests.helpers import foreign_model, needs_openvino, saved
+from edgekit.export.to_onnx import to_onnx
+from tests.helpers import foreign_model, needs_openvino, saved, untrained
 
 pytestmark = needs_openvino
 
@@ -18,6 +19,13 @@ def test_boxes_are_float32_exact_far_from_the_origin(float_onnx):
     ours, theirs = (edgekit.load(float_onnx, runtime=name).runner.run(wide) for name in ("openvino", "onnxruntime"))
     for one, other in zip(ours, theirs, strict=True):
         assert np.allclose(one, other, atol=0.01)
+
+
+def test_a_model_for_grey_photographs_keeps_its_square_root(tmp_path):
+    model = saved(to_onnx(untrained("ghost-pico", gamma=True)), tmp_path / "grey.onnx")
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 64, 64, 1), np.uint8)
+    ours, theirs = (edgekit.load(model, runtime=name).runner.run(pixels)[0] for name in ("openvino", "onnxruntime"))
+    assert np.allclose(ours, theirs, atol=0.01)
 
 
 def test_more_sizes_than_it_compiles_for(float_onnx):
