@@ -15,7 +15,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import onnx
 
-from edgekit.export.graph import inputs_of, only_input
+from edgekit.runtime.graph import inputs_of, only_input
 from edgekit.runtime.ort import OrtRunner
 
 

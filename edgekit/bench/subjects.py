@@ -9,10 +9,10 @@ import numpy as np
 
 from edgekit.core.images import Size, round_up, tiled, to_pixels
 from edgekit.core.manifest import Precision
-from edgekit.export.graph import concrete_shape, only_input, precision_of, random_input, read_onnx
 from edgekit.export.size import count_gflops, count_params
 from edgekit.loading import open_model
 from edgekit.runtime.engine_file import Header
+from edgekit.runtime.graph import concrete_shape, only_input, precision_of, random_input, read_onnx
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.runner import Runner

@@ -13,8 +13,8 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import write_atomically
 from edgekit.core.manifest import Precision
 from edgekit.export.convert import convert
-from edgekit.export.graph import inputs_of, leading_to, precision_of
 from edgekit.runtime.engine_file import Profile
+from edgekit.runtime.graph import inputs_of, leading_to, precision_of
 from edgekit.runtime.trt_library import make_logger
 
 

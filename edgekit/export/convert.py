@@ -6,9 +6,9 @@ import onnx
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.manifest import Manifest, Precision
-from edgekit.export.graph import manifest_of, precision_of, set_manifest
 from edgekit.export.half import to_half
 from edgekit.export.qdq import check_for_tensorrt, to_signed, with_float_pixels, without_qdq
+from edgekit.runtime.graph import manifest_of, precision_of, set_manifest
 
 
 def convert(model: onnx.ModelProto, precision: Precision, source: object, *, for_tensorrt: bool) -> onnx.ModelProto:

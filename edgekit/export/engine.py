@@ -13,11 +13,11 @@ from edgekit.core.images import SizeLike, as_size, round_up
 from edgekit.core.manifest import Precision, Record
 from edgekit.export.builder import BuildOptions, build_plan
 from edgekit.export.convert import converted_manifest
-from edgekit.export.graph import concrete_shape, random_input
 from edgekit.export.size import count_gflops, count_params
 from edgekit.export.source import Source
 from edgekit.runtime.cuda import cuda_installed, find_gpu
 from edgekit.runtime.engine_file import Engine, Header, Platform, Profile
+from edgekit.runtime.graph import concrete_shape, random_input
 from edgekit.runtime.trt import TensorRtRunner
 from edgekit.runtime.trt_library import import_tensorrt
 

@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from edgekit.export.graph import Rewrite, constants_of, inputs_of, leading_to
+from edgekit.runtime.graph import Rewrite, constants_of, inputs_of, leading_to
 
 FIRST_INPUT_ONLY = ("Resize", "Upsample")  # Their scales must stay float32.
 

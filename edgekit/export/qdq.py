@@ -9,7 +9,7 @@ import onnx
 from onnx import TensorProto
 
 from edgekit.core.errors import EdgekitError
-from edgekit.export.graph import QDQ, Rewrite, constants_of
+from edgekit.runtime.graph import QDQ, Rewrite, constants_of
 from edgekit.runtime.runner import INPUT
 
 INT8_PEAK, UINT8_PEAK = 127, 255

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from edgekit.export.graph import manifest_of, read_onnx, set_manifest
 from edgekit.runtime.engine_file import Engine, is_engine, read_engine
+from edgekit.runtime.graph import manifest_of, read_onnx, set_manifest
 
 
 def with_manifest(path: Path, **fields: Any) -> bytes:

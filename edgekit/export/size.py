@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from edgekit.export.graph import manifest_of
+from edgekit.runtime.graph import manifest_of
 from edgekit.runtime.ort import OrtRunner
 
 COUNTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "QLinearConv")

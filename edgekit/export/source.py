@@ -9,10 +9,10 @@ from edgekit.core.errors import EdgekitError, needs_extra
 from edgekit.core.files import sha256
 from edgekit.core.images import pad, tiled, to_pixels
 from edgekit.core.manifest import Precision
-from edgekit.export.graph import concrete_shape, only_input, precision_of, random_input, read_onnx, strip_debug_info
 from edgekit.export.parity import check_output_parity, check_parity
 from edgekit.loading import open_model, runtime_for
 from edgekit.runtime.engine_file import Header
+from edgekit.runtime.graph import concrete_shape, only_input, precision_of, random_input, read_onnx, strip_debug_info
 from edgekit.runtime.runner import Runner
 from edgekit.synth.generate import example_board
 

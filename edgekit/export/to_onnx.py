@@ -18,9 +18,9 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
 from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
-from edgekit.export.graph import Rewrite, constants_of, set_manifest, strip_debug_info
 from edgekit.nn.blocks import Conv, Patches
 from edgekit.nn.head import LevelHead
+from edgekit.runtime.graph import Rewrite, constants_of, set_manifest, strip_debug_info
 from edgekit.runtime.runner import INPUT, OUTPUTS
 
 OPSET = 19  # The newest that every supported TensorRT reads, and the first with float16 Q/DQ.

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from edgekit import EdgekitError, GateError, workflows
-from edgekit.export.graph import precision_of
 from edgekit.runtime.engine_file import read_engine
+from edgekit.runtime.graph import precision_of
 from tests.helpers import foreign_model, saved
 
 

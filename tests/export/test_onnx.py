@@ -8,7 +8,7 @@ import edgekit
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.export import to_onnx
-from edgekit.export.graph import precision_of, shape_of
+from edgekit.runtime.graph import precision_of, shape_of
 from edgekit.runtime.ort import OrtRunner, onnxruntime
 
 

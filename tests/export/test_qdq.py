@@ -4,7 +4,7 @@ from onnx import helper, numpy_helper
 
 from edgekit import EdgekitError
 from edgekit.export.convert import convert
-from edgekit.export.graph import QDQ, constants_of, read_onnx
+from edgekit.runtime.graph import QDQ, constants_of, read_onnx
 from tests.helpers import foreign_model
 
 

@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.checkpoint import Checkpoint
-from edgekit.export.graph import set_manifest
+from edgekit.runtime.graph import set_manifest
 from tests.helpers import ONNX_RUNTIMES, foreign_model, manifest_for, saved, untrained
 
 
