@@ -2,15 +2,12 @@
 
     python benchmarks/peer_speed.py DEEPPCB MODEL.onnx...
 
-Ultralytics is AGPL, so it goes into a throwaway environment. Its network has random weights: only its time counts.
+Its network has random weights, since only its time counts.
 """
 
 import itertools
-import os
-import subprocess
 import tempfile
 import time
-import venv
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -18,6 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import typer
+from peer_env import run_with_ultralytics
 
 import edgekit
 from edgekit.bench.device import describe_device
@@ -47,13 +45,7 @@ YOLO("yolo26n-six.yaml").export(format="onnx", imgsz=640)
 
 def export_peer(out: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        venv.create(folder, with_pip=True)
-        python = Path(folder, "bin/python")
-        subprocess.run(
-            [python, "-m", "pip", "install", "-q", "ultralytics", "onnx", "onnxslim", "onnxruntime"], check=True
-        )
-        offline = {"YOLO_OFFLINE": "true", "YOLO_CONFIG_DIR": folder, "ORT_DISABLE_TELEMETRY": "1"}
-        subprocess.run([python, "-c", EXPORT], cwd=folder, env=os.environ | offline, check=True)
+        run_with_ultralytics(EXPORT, Path(folder))
         out.parent.mkdir(parents=True, exist_ok=True)
         out.write_bytes(Path(folder, "yolo26n-six.onnx").read_bytes())
 

@@ -9,7 +9,7 @@ from edgekit.core.manifest import Manifest
 from edgekit.runtime.cores import usable_cores
 from edgekit.runtime.engine_file import Header, is_engine, read_engine
 from edgekit.runtime.predictor import Predictor
-from edgekit.runtime.runner import Limits, Runner
+from edgekit.runtime.runner import SIZES_INPUT, Limits, Runner
 
 if TYPE_CHECKING:
     from edgekit.checkpoint import Checkpoint
@@ -63,7 +63,7 @@ def load(
     scale: float = 1,
     bit_depth: int | None = None,
 ) -> Predictor:
-    """Open a checkpoint folder, an ONNX file or a TensorRT engine.
+    """Open a checkpoint folder, an ONNX file or a TensorRT engine. The ONNX file may be another tool's detector.
 
     threads: CPU threads for the network; all cores by default.
     runtime: "openvino" to run an ONNX file in that, not in ONNX Runtime.
@@ -77,10 +77,16 @@ def load(
 
 def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
     runner, manifest, content = open_model(path, threads, runtime)
-    if manifest is None:
+    if manifest:
+        return Predictor(runner, manifest, content.profile.limits if isinstance(content, Header) else Limits())
+    if not isinstance(content, bytes):
         runner.close()
-        raise EdgekitError(f"{path} was not made by edgekit and has no manifest, so only bench and export can use it")
-    return Predictor(runner, manifest, content.profile.limits if isinstance(content, Header) else Limits())
+        raise EdgekitError(f"{path} is an engine of another tool's model, which only bench can use. Give its ONNX file")
+    from edgekit.foreign.describe import manifest_for
+    from edgekit.foreign.runner import foreign_predictor
+    from edgekit.runtime.graph import parse_onnx
+
+    return foreign_predictor(runner, manifest_for(parse_onnx(content, path), runner, path), path)
 
 
 def open_model(
@@ -104,6 +110,11 @@ def open_model(
             return OpenModel(TensorRtRunner(engine, path), engine.header.manifest, engine.header)
         case chosen:
             content = read_bytes(path)
+            if SIZES_INPUT.encode() in content:
+                from edgekit.foreign.describe import with_one_input
+                from edgekit.runtime.graph import parse_onnx
+
+                content = with_one_input(parse_onnx(content, path), path).SerializeToString()
             with reading(path):
                 runner = onnx_runner(chosen)(content, path, threads)
             return OpenModel(runner, runner.manifest, content)

@@ -12,7 +12,7 @@ from edgekit.core.manifest import Precision
 from edgekit.export.size import count_gflops, count_params
 from edgekit.loading import open_model
 from edgekit.runtime.engine_file import Header
-from edgekit.runtime.graph import concrete_shape, only_input, precision_of, random_input, read_onnx
+from edgekit.runtime.graph import concrete_shape, only_input, parse_onnx, precision_of, random_input
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.runner import Runner
@@ -40,7 +40,7 @@ class Subject:
         self.runner, self.manifest, self._content = open_model(path, threads, runtime)
         self.bytes = sum(file.stat().st_size for file in (path.glob("*.safetensors") if path.is_dir() else [path]))
         if isinstance(self._content, bytes):
-            self._graph = read_onnx(path)
+            self._graph = parse_onnx(self._content, path)
             self.precision, self.params = precision_of(self._graph), count_params(self._graph, path)
             self.axes, self.dtype = only_input(self._graph, path)
         elif isinstance(self._content, Header):

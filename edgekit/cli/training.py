@@ -42,7 +42,7 @@ Student = Annotated[str, Option(metavar="NAME", help="Choose ghost-pico, ghost-n
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint folder.")]
 Tutor = Annotated[
     Path | None,
-    Option(metavar="CKPT", help="The teacher for the further training. By default, the student as it was before."),
+    Option(metavar="MODEL", help="The teacher for the further training. By default, the student as it was before."),
 ]
 Target = Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")]
 Unlabelled = Annotated[
@@ -74,7 +74,7 @@ def run(
     data: Data,
     out: Out,
     teacher: Annotated[
-        str, Option(metavar="NAME|CKPT", help=f"A teacher or its checkpoint. {TEACHERS}")
+        str, Option(metavar="NAME|MODEL", help=f"A teacher, its checkpoint, or your own ONNX detector. {TEACHERS}")
     ] = "effnetv2-fpn-s",
     student: Student = "ghost-nano",
     target: Target = "cpu",
@@ -167,7 +167,7 @@ def fewshot(
 def distill(
     context: Context,
     data: Data,
-    teacher: Annotated[Path, Option(metavar="CKPT", help="The teacher's checkpoint folder.")],
+    teacher: Annotated[Path, Option(metavar="MODEL", help="A teacher's checkpoint folder, or an ONNX detector.")],
     student: Student,
     out: Out,
     losses: Annotated[str | None, Option(help="Use only some of the losses fcd,fdd,cd,mimic,score,box.")] = None,
@@ -313,6 +313,8 @@ def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
     shipped, model = report["shipped"], out / "model.onnx"
     accuracy = shipped["accuracy"]
     yield f"\n{model} scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on the {shipped['split']} images."
+    if given := report.get("given_accuracy"):
+        yield f"Your model scores AP50 {given['ap50']:.3f} and AP {given['ap']:.3f} on the same images."
     if decision := report.get("decision"):
         yield f"\n{decision['headline']}"
         yield from (f"- {line}" for line in (*decision["reasons"], *decision["advice"]))

@@ -10,6 +10,9 @@ from edgekit.core.limits import MAX_CLASSES, MAX_PIXELS
 
 FORMAT = 1
 ONNX_KEY = "edgekit"
+# The family of detectors that other tools have exported, and the key of their manifests. It is another key, because
+# such a graph does not take and return what edgekit's own do.
+FOREIGN, FOREIGN_KEY = "foreign", "edgekit-foreign"
 BY_IMAGE, BY_SIMILARITY = "image", "auto"
 
 Precision = Literal["fp32", "fp16", "int8"]
@@ -159,6 +162,10 @@ class Manifest(Versioned):
     params: int = 0
     weights_sha256: str = ""
     lineage: tuple[Step, ...] = ()
+
+    @property
+    def is_foreign(self) -> bool:
+        return self.architecture.family == FOREIGN
 
     @property
     def few_shot(self) -> dict[str, int]:

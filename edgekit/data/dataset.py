@@ -6,12 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
+from statistics import median_high
 
 import numpy as np
 
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import read_bytes
-from edgekit.core.images import image_size, shrunk_size
+from edgekit.core.images import Size, image_size, shrunk_size
 from edgekit.core.masks import Outline
 
 SPLIT_NAMES = {
@@ -25,6 +26,7 @@ SPLIT_NAMES = {
     "testing": "test",
 }
 GOOD_NAMES = ("good", "ok", "normal")  # Of folders that hold boards without defects.
+MODEL_MADE = "model-made"  # The format of a dataset whose labels are all a teacher's.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +58,12 @@ class Sample:
 
 def box_counts(samples: Iterable[Sample]) -> Counter[int]:
     return Counter(label for sample in samples for label in sample.labels.tolist())
+
+
+def usual_sizes(samples: Iterable[Sample]) -> dict[str, Size]:
+    """Return the two fields of a `Preprocessing` that tell how large its pictures were."""
+    widths, heights = zip(*(sample.size for sample in samples), strict=True)
+    return {"usual_size": (median_high(widths), median_high(heights)), "largest_size": (max(widths), max(heights))}
 
 
 @dataclass(frozen=True)

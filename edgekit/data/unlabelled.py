@@ -21,7 +21,7 @@ def read_unlabelled(places: Sequence[Path], beside: Dataset, golden: bool) -> li
     own = {sample.image.resolve(): sample for sample in beside.split("train")}
     seen = {sample.image.resolve() for sample in beside.samples} - own.keys()
     boards, samples = cache(GoldenBoards), []
-    for image in filter(None, chain.from_iterable(zip_longest(*map(_shuffled, places)))):
+    for image in filter(None, chain.from_iterable(zip_longest(*map(shuffled_images, places)))):
         file, goldens = image.resolve(), boards(golden_folder(image, beside)) if golden else None
         if file not in seen and not (goldens and goldens.holds(image)):
             seen.add(file)
@@ -29,7 +29,7 @@ def read_unlabelled(places: Sequence[Path], beside: Dataset, golden: bool) -> li
     return samples
 
 
-def _shuffled(place: Path) -> list[Path]:
+def shuffled_images(place: Path) -> list[Path]:
     images = Tree(place).images if place.is_dir() else find_images(place)
     if not images:
         raise EdgekitError(f"{place} holds no images. Give a folder of board images.")

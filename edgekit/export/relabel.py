@@ -3,18 +3,18 @@
 from pathlib import Path
 from typing import Any
 
+from edgekit.core.manifest import Manifest
 from edgekit.runtime.engine_file import Engine, is_engine, read_engine
 from edgekit.runtime.graph import manifest_of, read_onnx, set_manifest
 
 
 def with_manifest(path: Path, **fields: Any) -> bytes:
-    """Return an ONNX file or an engine with some fields of its manifest replaced."""
+    """Return an ONNX file or an engine with some fields of its manifest replaced. A foreign file needs them all."""
     if is_engine(path):
         header, plan = read_engine(path)
         manifest = header.own_manifest(path).changed(**fields)
         return Engine(header.model_copy(update={"manifest": manifest}), plan).to_bytes()
     model = read_onnx(path)
     own = manifest_of(model, path)
-    assert own is not None, "only a model that could be run gets new fields"
-    set_manifest(model, own.changed(**fields))
+    set_manifest(model, own.changed(**fields) if own else Manifest(**fields))
     return model.SerializeToString()

@@ -166,7 +166,9 @@ class Inspector:
         if manifest.pictures:
             yield from _described(checks.faults_against_training(stats, manifest.pictures), "the training pictures")
         else:
-            yield from _described(checks.faults_for_any_model(stats.levels, manifest.preprocessing.channels))
+            # Other tools give a network three channels even if all its pictures are grey.
+            channels = 1 if manifest.is_foreign else manifest.preprocessing.channels
+            yield from _described(checks.faults_for_any_model(stats.levels, channels))
             if frame.alignment and manifest.preprocessing.references:
                 faults = checks.faults_against_golden(stats.levels, frame.alignment.source.levels, MAX_GAIN)
                 yield from _described(faults, "the good board in the model")

@@ -1,6 +1,6 @@
 """Rendering a teacher's detections as dense maps, for a teacher that has none at the student's cells."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from torch import Tensor
@@ -17,19 +17,19 @@ BLUR = 0.25  # In cells. With a hard edge, a box one pixel off its label would c
 FLOOR = 0.005  # About what a dense head gives the background. A lower one makes the channel loss swamp the rest.
 
 
-def rendered(features: Maps, levels: Sequence[int], boxes: Tensor, scores: Tensor) -> Knowledge:
-    """Write a teacher's decoded (B, N, 4) boxes and (B, N, classes) scores into the cells around their centres.
+def rendered(features: Maps, levels: Sequence[int], boxes: Iterable[Tensor], scores: Iterable[Tensor]) -> Knowledge:
+    """Write each image's decoded (N, 4) boxes and (N, classes) scores into the cells around their centres.
 
     Where several detections cover a cell, the most confident one gets it.
     """
     found = pad_sequence(list(map(_detections, boxes, scores)), batch_first=True)
-    boxes, scores = found[..., :4], found[..., 4:]
+    kept_boxes, kept_scores = found[..., :4], found[..., 4:]
     maps = {stride: features[stride] for stride in levels}
-    placement = Placement(maps, boxes)
+    placement = Placement(maps, kept_boxes)
     weights = ((RADIUS - placement.cells_off) / BLUR).sigmoid() * (placement.near(2 * RADIUS) & placement.sized)
-    matches = (scores.amax(dim=2, keepdim=True) * weights).max(dim=1, keepdim=True).indices
-    cell_scores = scores.take_along_dim(matches.mT, dim=1) * weights.take_along_dim(matches, dim=1).mT
-    distances = to_distances(unflatten(boxes.take_along_dim(matches.mT, dim=1), maps))
+    matches = (kept_scores.amax(dim=2, keepdim=True) * weights).max(dim=1, keepdim=True).indices
+    cell_scores = kept_scores.take_along_dim(matches.mT, dim=1) * weights.take_along_dim(matches, dim=1).mT
+    distances = to_distances(unflatten(kept_boxes.take_along_dim(matches.mT, dim=1), maps))
     return Knowledge(features, unflatten(cell_scores.logit(FLOOR), maps), unflatten(cell_scores, maps), distances)
 
 

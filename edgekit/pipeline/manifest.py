@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from edgekit.checkpoint import Checkpoint, read_manifest, write_manifest
+from edgekit.checkpoint import MANIFEST, Checkpoint, read_manifest, write_manifest
 from edgekit.core.files import write_atomically
 from edgekit.core.manifest import Manifest, PictureRange, Step
 from edgekit.export.relabel import with_manifest
@@ -33,6 +33,8 @@ def complete_manifest(draft: Draft, command: str, data: TrainingSet) -> Checkpoi
 def record_not_learned(model: Path, reason: str | None) -> None:
     """Store whether a model has learned: in a checkpoint, or in an ONNX file and the checkpoint that it lies in."""
     folder = model if model.is_dir() else model.parent
+    if not (folder / MANIFEST).exists():
+        return  # An exported teacher is the user's own model, and stays as it is.
     manifest = read_manifest(folder)
     if manifest.not_learned != reason:
         if model != folder:

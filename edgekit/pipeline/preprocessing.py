@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from statistics import median_high
 
 import numpy as np
 
 from edgekit.core.boxes import sides
 from edgekit.core.manifest import Preprocessing
 from edgekit.data import Dataset, Sample
+from edgekit.data.dataset import usual_sizes
 from edgekit.data.similarity import bit_depth_of, signatures_of
 
 SMALL_BOX, LARGE_BOX = 16, 256  # Pixels. The coarsest head of a fast student is meant for the latter.
@@ -23,13 +23,10 @@ def choose_preprocessing(
     """
     train = dataset.splits["train"]
     scale = keep.scale if keep else _scale_for(train)
-    widths, heights = zip(*(sample.shrunk(scale).size for sample in train), strict=True)
-    usual, largest = (median_high(widths), median_high(heights)), (max(widths), max(heights))
+    sizes = usual_sizes(sample.shrunk(scale) for sample in train)
     bit_depth = bit_depth or (keep and keep.bit_depth) or bit_depth_of(dataset.samples)
     if keep:
-        return keep.model_copy(
-            update={"golden": golden, "usual_size": usual, "largest_size": largest, "bit_depth": bit_depth}
-        )
+        return keep.model_copy(update={"golden": golden, "bit_depth": bit_depth, **sizes})
     return Preprocessing(
         channels=1 if all(signature.grey for signature in signatures_of(train)) else 3,
         golden=golden,
@@ -37,8 +34,8 @@ def choose_preprocessing(
         scale=scale,
         bit_depth=bit_depth,
         multiple=1,
-        usual_size=usual,
-        largest_size=largest,
+        usual_size=sizes["usual_size"],
+        largest_size=sizes["largest_size"],
     )
 
 

@@ -12,9 +12,10 @@ from edgekit.core.console import say, track
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import PathLike, as_paths, read_text, write_atomically
 from edgekit.core.manifest import Manifest
-from edgekit.data import Sample
+from edgekit.data import Dataset, Sample
+from edgekit.data.dataset import MODEL_MADE
 from edgekit.data.similarity import signatures_of
-from edgekit.data.unlabelled import read_unlabelled
+from edgekit.data.unlabelled import read_unlabelled, shuffled_images
 from edgekit.distill.teacher import Teacher
 from edgekit.nn.assign import IGNORE
 from edgekit.pipeline.clock import Clock, Share
@@ -26,6 +27,7 @@ from edgekit.train.distributed import process_group
 
 LABEL_SCORE, IGNORE_SCORE = 0.4, 0.15  # A detection between these scores is neither a label nor background.
 TIME_SHARE = 0.25  # The most that each of the two passes may take of the time left.
+MAX_IMAGES = 2000  # That are labelled where no image has labels. It is a count, so that a resumed job gets the same.
 
 Unlabelled = PathLike | Sequence[PathLike]
 Rows = list[list[float]]  # Each holds a box and its label.
@@ -37,6 +39,25 @@ def pseudo_labels_for(predictor: Predictor, sample: Sample, classes: Sequence[in
     found = found.select(np.isin(found.labels, classes))
     boxes = found.boxes / predictor.preprocessor.scale
     return np.column_stack([boxes, np.where(found.scores >= LABEL_SCORE, found.labels, IGNORE)]).tolist()
+
+
+def labelled_by(predictor: Predictor, folder: Path, teacher: Path) -> Dataset:
+    """Return a folder of images as a dataset whose labels are all that a teacher reports."""
+    say(f"No labels were recognised in {folder}, so {teacher} labels its images.")
+    images = shuffled_images(folder)
+
+    def labelled(image: Path) -> Sample:
+        found = predictor.predict(image, limit=LIMIT)
+        return replace(Sample.without_boxes(image), boxes=found.boxes, labels=found.labels)
+
+    samples = predictor.map(labelled, sorted(images[:MAX_IMAGES]), "labelling")
+    if sum(bool(len(sample.labels)) for sample in samples) < 2:
+        raise EdgekitError(f"{teacher} finds something in fewer than two images of {folder}. Give images with defects")
+    warnings = [f"the labels were made by {teacher}, so every figure measures only how well a model agrees with it"]
+    if len(images) > MAX_IMAGES:
+        warnings.append(f"only {MAX_IMAGES} of the {len(images)} images are used. Give the folder to --unlabelled too")
+    dataset = Dataset(MODEL_MADE, folder, predictor.classes, {"train": samples}, tuple(warnings))
+    return dataset.keeping([name for name in dataset.classes if name in dataset.used_classes])
 
 
 def with_labels(sample: Sample, rows: Rows) -> Sample:

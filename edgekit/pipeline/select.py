@@ -49,7 +49,7 @@ def compare(
     accurate = within_tolerance({name: candidates[name].accuracy for name in eligible}, tolerance)
     shipped = cheapest([row for row in rows if row["name"] in accurate], target)
     outcomes = (
-        {TEACHER: "not exported", BASELINE: "trained further"}
+        {TEACHER: "your model" if candidates[TEACHER].model.is_file() else "not exported", BASELINE: "trained further"}
         | dict.fromkeys(accurate, "slower")
         | {shipped: "shipped"}
     )

@@ -9,6 +9,7 @@ from edgekit.core.boxes import Detections
 from edgekit.core.files import write_atomically, write_json
 from edgekit.core.images import encode_image
 from edgekit.data import Sample
+from edgekit.data.dataset import MODEL_MADE
 from edgekit.data.good import paired_where_possible
 from edgekit.export.relabel import with_manifest
 from edgekit.inspection.bounds import grouped_bound
@@ -45,7 +46,9 @@ def ship(
     fit = calibrate_thresholds(evidence["val"], wanted)
     thresholds = np.array(list(fit["thresholds"].values()), np.float32)
     not_learned = why_not_learned(data.validation, chosen.found, thresholds, chosen.accuracy.ap50)
-    fields = {"thresholds": fit["thresholds"], "fail_score": fit["fail_score"], "escape_bound": fit["escape_bound"]}
+    model_labelled = data.dataset.format == MODEL_MADE
+    promised = None if model_labelled else fit["escape_bound"]
+    fields = {"thresholds": fit["thresholds"], "fail_score": fit["fail_score"], "escape_bound": promised}
     write_atomically(folder / MODEL, with_manifest(chosen.model, **fields, not_learned=not_learned))
 
     split = data.final_split
@@ -60,9 +63,8 @@ def ship(
     tested = evidence[split] = Evidence(boards, found)
     observed, cases = tested.at(thresholds), find_cases(boards, found, thresholds)
     bound = grouped_bound(observed["escaped"], tested.defect_boards)
-    decision = decide(
-        Trial(boards, inspections, observed, bound, split == "test"), wanted, data.box_counts(), not_learned
-    )
+    trial = Trial(boards, inspections, observed, bound, split == "test", model_labelled)
+    decision = decide(trial, wanted, data.box_counts(), not_learned)
     decision["advice"] += golden_gain
     shipped = Shipped(
         stage=stage,

@@ -37,6 +37,7 @@ class Trial(NamedTuple):
     escapes: Escapes
     escape_bound: float
     independent: bool  # Whether the boards had no part in choosing the model or its thresholds.
+    model_labelled: bool = False
 
 
 def decide(
@@ -51,6 +52,8 @@ def decide(
         findings.insert(0, ("not fit", f"It has not learned: {not_learned}. It will give no board a PASS."))
     if not trial.independent:
         findings.append(("not proven", "There is no test split, and the thresholds were fitted on these same boards."))
+    if trial.model_labelled:
+        findings.append(("not proven", "The labels are the teacher's, so a defect that it misses is not counted."))
     status = max((status for status, _ in findings), key=get_args(Status).index)
     advice = list(_advice(trial, verdicts, training_boxes, max_escape, max_stopped))
     reasons = [reason for _, reason in findings]

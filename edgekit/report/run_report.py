@@ -63,6 +63,7 @@ class RunSummary(TypedDict):
     device: dict[str, Any]
     stages: list[StageRow]
     distilled: bool  # Whether the student learned from the teacher.
+    given_accuracy: AccuracyFigures | None  # That of an ONNX teacher, on the split that the shipped model is tested on.
     quantized_from: str
     skipped: dict[str, str]  # Why each of these stages gave no model.
     minutes: float

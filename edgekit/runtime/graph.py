@@ -11,29 +11,39 @@ from onnx import helper, numpy_helper
 
 from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import read_bytes
-from edgekit.core.manifest import ONNX_KEY, Manifest, Precision
+from edgekit.core.manifest import FOREIGN_KEY, ONNX_KEY, Manifest, Precision
 from edgekit.runtime.onnx_file import parts_of, refuse_external_data
 
 QDQ = ("QuantizeLinear", "DequantizeLinear")
 
 
 def read_onnx(path: Path) -> onnx.ModelProto:
-    refuse_external_data(content := read_bytes(path), path)
-    with reading(f"{path} is not a usable ONNX model", DecodeError):
+    return parse_onnx(read_bytes(path), path)
+
+
+def parse_onnx(content: bytes, source: object) -> onnx.ModelProto:
+    refuse_external_data(content, source)
+    with reading(f"{source} is not a usable ONNX model", DecodeError):
         model = onnx.load_from_string(content)
         if not model.graph.node:
             raise ValueError("it holds no graph")
     return model
 
 
+def metadata_of(model: onnx.ModelProto) -> dict[str, str]:
+    return {entry.key: entry.value for entry in model.metadata_props}
+
+
 def manifest_of(model: onnx.ModelProto, source: object) -> Manifest | None:
     """Return the manifest, or None for a file that edgekit did not make."""
-    texts = (entry.value for entry in model.metadata_props if entry.key == ONNX_KEY)
-    return next((Manifest.parse(text, source) for text in texts), None)
+    text = metadata_of(model).get(ONNX_KEY)
+    return None if text is None else Manifest.parse(text, source)
 
 
 def set_manifest(model: onnx.ModelProto, manifest: Manifest) -> None:
-    helper.set_model_props(model, {ONNX_KEY: manifest.model_dump_json()})
+    """A foreign model keeps its own metadata, so that the tool that made it can still run it."""
+    text = manifest.model_dump_json()
+    helper.set_model_props(model, metadata_of(model) | {FOREIGN_KEY: text} if manifest.is_foreign else {ONNX_KEY: text})
 
 
 def strip_debug_info(model: onnx.ModelProto) -> None:
@@ -61,6 +71,10 @@ def shape_of(tensor: onnx.ValueInfoProto) -> list[int]:
     return [axis.dim_value if axis.dim_value > 0 else -1 for axis in tensor.type.tensor_type.shape.dim]
 
 
+def dtype_of(tensor: onnx.ValueInfoProto) -> np.dtype:
+    return helper.tensor_dtype_to_np_dtype(tensor.type.tensor_type.elem_type or onnx.TensorProto.FLOAT)
+
+
 def concrete_shape(free: Sequence[int], batch: int, size: tuple[int, int]) -> tuple[int, ...]:
     """Fill an input's dynamic axes: the first with `batch`, the last two of the others with height and width."""
     sides = list(size)
@@ -76,7 +90,7 @@ def only_input(model: onnx.ModelProto, source: object) -> tuple[list[int], np.dt
     inputs = inputs_of(model)
     if len(inputs) != 1:
         raise EdgekitError(f"{source} has {len(inputs)} inputs; edgekit runs models that take one image tensor")
-    return shape_of(inputs[0]), helper.tensor_dtype_to_np_dtype(inputs[0].type.tensor_type.elem_type)
+    return shape_of(inputs[0]), dtype_of(inputs[0])
 
 
 def random_input(shape: Sequence[int], dtype: np.dtype) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 INPUT = "pixels"
 OUTPUTS = ("boxes", "scores")
+SIZES_INPUT = "orig_target_sizes"  # The second input of RT-DETR and D-FINE.
 
 
 class Limits(NamedTuple):

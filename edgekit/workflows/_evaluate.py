@@ -8,7 +8,8 @@ from edgekit.core.console import ProgressCallback, reporting_to
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
 from edgekit.core.metrics import Figures
-from edgekit.data import DataLike
+from edgekit.data import DataLike, open_dataset
+from edgekit.foreign.settle import settled
 from edgekit.inspection.escapes import Escapes, Evidence
 from edgekit.inspection.scoring_set import ScoringSet
 from edgekit.loading import load_for_many
@@ -60,8 +61,9 @@ def evaluate(
                 f"{model} is an anomaly model, which has no classes to score. "
                 "edgekit threshold reports its escapes and the good boards that it stops"
             )
-        predictor = loaded.for_camera(scale, bit_depth)
-        scoring_set = ScoringSet(data, predictor.manifest, model)
+        dataset = open_dataset(data)
+        predictor = settled(loaded.for_camera(scale, bit_depth), dataset)
+        scoring_set = ScoringSet(dataset, predictor.manifest, model)
         split, samples = scoring_set.choose(split, preferred=("test", "val"))
         good_boards = scoring_set.good_boards(good, samples)
         accuracy, found = score(predictor, samples, min_score)

@@ -49,7 +49,7 @@ def prune(
     onnx_runner(runtime)  # Raises an error if it is not installed.
     with reporting_to(progress):
         pipeline = Pipeline("prune", out, options)
-        student, tutor = load_student(checkpoint, teacher, pipeline.folder)
+        student, tutor = load_student(checkpoint, teacher, data, pipeline.folder)
         settings = goal.model_dump(exclude_defaults=True)
         settings["inputs"] = [student.manifest.weights_sha256, tutor.manifest.weights_sha256]
         if retrain is None:

@@ -39,7 +39,7 @@ def quantize(
         raise EdgekitError("calibration uses no teacher and no unlabelled images. Add --qat to fine-tune with them")
     with reporting_to(progress):
         pipeline = Pipeline("quantize", out, options)
-        student, tutor = load_student(checkpoint, teacher, pipeline.folder)
+        student, tutor = load_student(checkpoint, teacher, data, pipeline.folder)
         settings = {"inputs": [student.manifest.weights_sha256, tutor.manifest.weights_sha256], "qat": qat}
         training_set = open_training_set(data, pipeline.options, student.manifest)
         stage = Quantize(student, tutor if qat else None)

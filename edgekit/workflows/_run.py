@@ -13,6 +13,8 @@ from edgekit.core.listing import find_images
 from edgekit.data import DataLike
 from edgekit.data.good import paired_where_possible
 from edgekit.inspection.operating_point import OperatingPoint
+from edgekit.pipeline.inputs import load_onnx_teacher
+from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.options import Options
 from edgekit.pipeline.orchestrator import Pipeline
 from edgekit.pipeline.plan import STAGES
@@ -67,7 +69,7 @@ def run(
 
     If the model has not learned, the files are still written and `GateError` is raised.
 
-    teacher: the name of one to train, or a checkpoint.
+    teacher: the name of one to train, a checkpoint, or an ONNX detector. With the last, `data` needs no labels.
     speedup: for pruning; by default that of the job being resumed, or 1.45 if the student has accuracy to spare.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
     max_escape, max_false_rejects, thresholds: as for `threshold`.
@@ -90,11 +92,12 @@ def run(
         job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
         if good_images:
             job["good"] = replace(dataset, splits=dict(training_set.good)).fingerprint(training_set.good)
-        if start.is_trained:
-            job["teacher"] = start.manifest.weights_sha256
+        if isinstance(start, OnnxTeacher) or start.is_trained:
+            job["teacher"], downloads = start.manifest.weights_sha256, False
         else:
             job |= {"teacher": str(teacher), **training_set.polygons_for(start)}
-        downloads, stale = start.spec.has_pretrained_backbone and not start.is_trained, _stale if update else None
+            downloads = start.spec.has_pretrained_backbone
+        stale = _stale if update else None
         with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
             if all((pipeline.folder / name).exists() for name in (REPORT, PAGE, MODEL)):
                 report = _finished_report(pipeline.folder, wanted)
@@ -111,10 +114,14 @@ def run(
 
 def _open_data_and_teacher(
     pipeline: Pipeline, data: DataLike, teacher: PathLike, update: bool
-) -> tuple[TrainingSet, Checkpoint]:
+) -> tuple[TrainingSet, Checkpoint | OnnxTeacher]:
     """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
     options, name = pipeline.options, str(teacher)
-    if name not in TEACHERS and Path(teacher).exists():
+    start: Checkpoint | OnnxTeacher
+    if name not in TEACHERS and Path(teacher).is_file():
+        start, dataset = load_onnx_teacher(Path(teacher), data, pipeline.folder, options.bit_depth)
+        training_set = open_training_set(dataset, options, start.manifest)
+    elif name not in TEACHERS and Path(teacher).exists():
         if Path(teacher).resolve() in [(pipeline.folder / stage).resolve() for stage in STAGES[1:]]:
             raise EdgekitError(f"{teacher} is an input of this command and must not be replaced. Choose another --out")
         start = Checkpoint.load_detector(teacher)

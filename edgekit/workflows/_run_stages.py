@@ -11,11 +11,13 @@ from edgekit.core.console import say
 from edgekit.core.errors import GateError
 from edgekit.core.folders import remove
 from edgekit.core.manifest import Record
+from edgekit.core.metrics import AccuracyFigures
 from edgekit.data import Sample
 from edgekit.distill.teacher import Teacher
 from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.pipeline.clock import Share
 from edgekit.pipeline.distill import Distill, recipe_for
+from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.orchestrator import Pipeline
 from edgekit.pipeline.plan import STAGES, clearly_better, share_of, why_not_prune
 from edgekit.pipeline.prune import Prune
@@ -29,6 +31,7 @@ from edgekit.pipeline.train import Train
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.pipeline.validation import Validation, validate
 from edgekit.report.run_report import DataSummary, RunReport, RunSummary, without_folders
+from edgekit.runtime.scoring import score
 from edgekit.workflows._export import export
 
 DEFAULT_SPEEDUP = 1.45
@@ -60,9 +63,10 @@ class RunStages:
         self.candidates: dict[str, Validation] = {}
         self.left_out: set[str] = set()
         self.skipped: dict[str, str] = {}
+        self.given_accuracy: AccuracyFigures | None = None
         self.candidate_seconds, self.seconds_per_pixel = CANDIDATE_SECONDS, SECONDS_PER_PIXEL
 
-    def run(self, start: Checkpoint, labeller: PseudoLabeller, wanted: OperatingPoint) -> RunReport:
+    def run(self, start: Checkpoint | OnnxTeacher, labeller: PseudoLabeller, wanted: OperatingPoint) -> RunReport:
         data, settings = self.data, self.settings
         # A teacher that was given, or that is to label images, has been asked for and need not prove itself.
         if start.is_trained or labeller.job or (self._is_begun("student") and not self._is_begun(BASELINE)):
@@ -89,7 +93,13 @@ class RunStages:
         quantized_from = self._compress(best, model, tutor, data)
         return self._ship(best, teacher.manifest.architecture.name, distilled, quantized_from, wanted)
 
-    def _teacher(self, start: Checkpoint) -> Teacher:
+    def _teacher(self, start: Checkpoint | OnnxTeacher) -> Teacher:
+        if isinstance(start, OnnxTeacher):
+            start.save(self.folder / TEACHER / MODEL)
+            self._score(TEACHER)
+            tested = self.data.dataset.split(self.data.final_split)
+            self.given_accuracy = score(self.data.camera_for(start.predictor()), tested)[0].to_json()
+            return start
         if not start.is_trained:
             return CheckpointTeacher(self._stage(TEACHER, Train(start), self.data))
         teacher = CheckpointTeacher(start.save(self.folder / TEACHER))
@@ -144,7 +154,7 @@ class RunStages:
     def _score(self, name: str) -> None:
         """Score a stage on validation. A student is exported first, so that the file that may be shipped is scored."""
         started, model = time.monotonic(), self.folder / name
-        if name != TEACHER:
+        if name != TEACHER or (model / MODEL).exists():
             model = model / MODEL
             if not model.exists():
                 export(model.parent, out=model, images=[sample.image for sample in self.data.validation[:2]])
@@ -176,6 +186,7 @@ class RunStages:
             device=device.model_dump(),
             stages=rows,
             distilled=distilled,
+            given_accuracy=self.given_accuracy,
             quantized_from=quantized_from,
             skipped={name: without_folders(cause, private) for name, cause in self.skipped.items()},
             minutes=self.pipeline.clock.spent / 60,

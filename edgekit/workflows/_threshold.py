@@ -14,6 +14,7 @@ from edgekit.data import DataLike, Dataset, Sample, open_dataset
 from edgekit.data.formats import NoLabels
 from edgekit.data.similarity import bit_depth_of
 from edgekit.export.relabel import with_manifest
+from edgekit.foreign.settle import settled
 from edgekit.inspection.escapes import Evidence
 from edgekit.inspection.learning import why_not_learned
 from edgekit.inspection.operating_point import OperatingPoint
@@ -63,6 +64,9 @@ def threshold(
         raise EdgekitError(f"{model} is a checkpoint. Export it first and give that file, as exporting changes scores")
     refuse_existing(Path(out), overwrite)
     with reporting_to(progress), load_for_many(model, threads=threads, runtime=runtime) as loaded:
+        if loaded.manifest.is_foreign:
+            data = open_dataset(data)
+            loaded = settled(loaded.for_camera(scale, bit_depth), data)
         manifest = loaded.manifest
         if manifest.anomaly and not isinstance(data, Dataset) and not _has_defects(data):
             split, samples, training = "good", list[Sample](), list[Sample]()
@@ -93,8 +97,7 @@ def threshold(
         else:
             pictured, outliers = [*training, *boards], OUTLIERS
         pictures = range_of(pictured, predictor.preprocessor, NARROW_LIGHT, outliers)
-    content = with_manifest(
-        Path(model),
+    manifest = manifest.changed(
         thresholds=fit["thresholds"],
         fail_score=fit["fail_score"],
         escape_bound=fit["escape_bound"] if samples else None,
@@ -102,7 +105,7 @@ def threshold(
         pictures=joined(manifest.pictures, pictures),
         preprocessing=manifest.preprocessing.model_copy(update={"bit_depth": bit_depth}),
     )
-    write_atomically(Path(out), content)
+    write_atomically(Path(out), with_manifest(Path(model), **dict(manifest)))
     return {**fit, "out": str(out), "split": split, "not_learned": not_learned}
 
 

@@ -56,7 +56,11 @@ def test_bench_names_the_runtime(int8_onnx):
 def test_what_it_cannot_open(tmp_path, student):
     (tmp_path / "text.onnx").write_text("not a model")
     foreign = saved(foreign_model(), tmp_path / "foreign.onnx")
-    for path, cause in {tmp_path / "text.onnx": "not a usable", foreign: "no manifest", student: "cannot run"}.items():
+    for path, cause in {
+        tmp_path / "text.onnx": "not a usable",
+        foreign: "not a detector",
+        student: "cannot run",
+    }.items():
         with pytest.raises(edgekit.EdgekitError, match=f"{path.name}.*{cause}"):
             edgekit.load(path, runtime="openvino")
 

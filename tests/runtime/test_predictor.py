@@ -61,7 +61,7 @@ def test_files_that_are_not_our_models(tmp_path):
     (tmp_path / "text.onnx").write_text("hello")
     (tmp_path / "raw.engine").write_text("ftrt")
     saved(foreign_model(), tmp_path / "foreign.onnx")
-    causes = {"gone": "no such model", "text.onnx": "not a usable", "foreign.onnx": "no manifest"}
+    causes = {"gone": "no such model", "text.onnx": "not a usable", "foreign.onnx": "not a detector"}
     for name, cause in (causes | {"raw.engine": "not built by edgekit", "": "not a finished checkpoint"}).items():
         with pytest.raises(edgekit.EdgekitError, match=f"{name}.*{cause}"):
             edgekit.load(tmp_path / name)

@@ -1,0 +1,1 @@
+"""Running ONNX detectors that other tools have exported."""

@@ -1,0 +1,62 @@
+import shutil
+from contextlib import suppress
+
+import numpy as np
+import pytest
+import torch
+
+import edgekit
+from edgekit import EdgekitError, GateError, workflows
+from edgekit.data import Dataset, Sample
+from edgekit.nn.head import flatten, to_boxes
+from edgekit.pipeline.inputs import load_onnx_teacher
+from tests.foreign.graphs import as_yolo, colour_finder
+from tests.helpers import save_image, saved
+
+
+@pytest.fixture
+def yolo(float_onnx, tmp_path):
+    return saved(as_yolo(float_onnx, edgekit.load(float_onnx).classes), tmp_path / "yolo.onnx")
+
+
+def test_a_model_scores_the_same_in_a_foreign_form(float_onnx, yolo, boards):
+    ours, theirs = (workflows.evaluate(model, boards) for model in (float_onnx, yolo))
+    assert theirs["ap50"] > 0.5 and theirs["ap"] == pytest.approx(ours["ap"], abs=1e-3)
+
+
+def test_each_crop_gets_its_own_detections_from_a_joined_picture(tmp_path):
+    sample = Sample(save_image(tmp_path / "a.png", (384, 256)), (384, 256), np.float32([[0, 0, 30, 30]]), np.array([0]))
+    dataset = Dataset("coco", tmp_path, ("red", "blue"), {"train": [sample]})
+    file = saved(colour_finder("yolo", names={0: "red", 1: "blue"}), tmp_path / "m.onnx")
+    student = edgekit.load(file).manifest
+    teacher, _ = load_onnx_teacher(file, dataset, tmp_path / "out", None, student)
+    crops = torch.zeros(8, 96, 96, 3, dtype=torch.uint8)  # Six fit in a picture.
+    crops[4, 24:56, 40:72, 0] = crops[7, 8:40, 16:48, 2] = 255
+    knowledge = teacher.knowledge(crops)
+    scores, boxes = flatten(knowledge.scores), flatten(to_boxes(knowledge.distances))
+    assert (scores.amax(dim=1) > 0.8).nonzero().tolist() == [[4, 0], [7, 1]]
+    assert boxes[4, scores[4, :, 0].argmax()].tolist() == pytest.approx([40, 24, 72, 56], abs=0.1)
+
+
+def test_run_reports_the_given_model_beside_its_own(yolo, boards, tmp_path):
+    with suppress(GateError):  # So few steps teach nothing.
+        workflows.run(boards, teacher=yolo, student="ghost-pico", out=tmp_path / "out", steps=3)
+    report = (tmp_path / "out/report.html").read_text()
+    assert f"<td>Yours: Ultralytics YOLO</td><td>{workflows.evaluate(yolo, boards)['ap50']:.3f}</td>" in report
+    history = np.genfromtxt(tmp_path / "out/student/history.csv", delimiter=",", names=True)
+    assert (history["kdscore"] > 0).all() and (history["kdbox"] > 0).all()
+
+
+def test_a_student_learns_from_images_that_have_no_labels(yolo, boards, tmp_path):
+    images = shutil.copytree(boards / "train/images", tmp_path / "images")
+    report = workflows.run(images, teacher=yolo, student="ghost-pico", out=tmp_path / "out", steps=400)
+    assert workflows.evaluate(tmp_path / "out/model.onnx", boards)["ap50"] > 0.4
+    assert report["data"]["format"] == "model-made" and report["decision"]["status"] != "fit"
+    assert edgekit.load(tmp_path / "out/model.onnx").manifest.escape_bound is None
+
+
+def test_single_stages_take_an_onnx_teacher(yolo, student, boards, tmp_path):
+    done = workflows.quantize(student, boards, teacher=yolo, qat=True, out=tmp_path / "int8", steps=2)
+    assert (done["teacher"], done["recipe"]["losses"]) == ("Ultralytics YOLO", ["score", "box"])
+    with pytest.raises(EdgekitError, match="onnx is an input"):
+        workflows.distill(boards, teacher=yolo, student="ghost-pico", out=tmp_path, steps=1)
