@@ -208,10 +208,17 @@ def test_a_state_saved_without_the_good_boards_keeps_its_hard_negatives(crops_of
 
 
 @pytest.mark.parametrize(
-    ("symmetry", "shift"), [({}, (-2, 1)), ({"turn": False}, (-2, 0)), ({"turn": False, "mirror": False}, (0, 0))]
+    ("boxes", "symmetry", "shift"),
+    [
+        (300, {}, (-2, 1)),
+        (300, {"turn": False}, (-2, 0)),
+        (300, {"turn": False, "mirror": False}, (0, 0)),
+        (200, {}, (0, 0)),  # Too few to tell a shift from the model's own error.
+    ],
 )
-def test_the_labels_shift_is_measured_along_the_axes_that_views_reverse(crops_of, symmetry, shift):
-    miner, model = HardNegativeMiner(crops_of(**symmetry)), untrained("ghost-pico").model
+def test_the_labels_shift_is_measured_along_the_axes_that_views_reverse(crops_of, boxes, symmetry, shift):
+    crops = crops_from(crops_of().samples * boxes, InputSpec(16), **symmetry)
+    miner, model = HardNegativeMiner(crops), untrained("ghost-pico").model
     found = torch.tensor([[DEFECT, LOOKALIKE]]) + torch.tensor([2.0, -1, 2, -1])
     model.decode = lambda _: (found, torch.tensor([[[0, 0.9], [0.8, 0]]]))
     for _ in range(PRIOR_BOXES):

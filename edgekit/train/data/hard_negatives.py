@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgekit.core.boxes import SAME_OBJECT, TOUCHING, iou
+from edgekit.core.boxes import SAME_OBJECT, TOUCHING, iou, sides
 from edgekit.core.images import pad
 from edgekit.core.manifest import NO_SHIFT, Shift
+from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Detector
 from edgekit.runtime.nms import suppress
@@ -24,6 +25,8 @@ from edgekit.train.data.sampler import LARGEST_CROP, CropSampler
 PER_IMAGE = 6
 MIN_SCORE = 0.15
 PRIOR_BOXES = 100  # The initial label shift weighs as much as this many measured boxes.
+CENTRE_ERROR = 0.1  # How far a model's box is off its label, as a share of its length.
+MAX_SHIFT_ERROR = 0.25  # In pixels. With few or large boxes, a measured shift would be only the model's own error.
 
 
 class HardNegativeMiner(nn.Module):
@@ -37,6 +40,8 @@ class HardNegativeMiner(nn.Module):
     def __init__(self, sampler: CropSampler, shift: Shift = NO_SHIFT) -> None:
         super().__init__()
         self._sampler = sampler
+        lengths = sides(np.concatenate([sample.boxes for sample in sampler.samples])).max(axis=1)
+        self._measures_shift = CENTRE_ERROR * np.linalg.norm(lengths) < MAX_SHIFT_ERROR * len(lengths)
         self.register_buffer("spots", torch.zeros(len(sampler.samples), PER_IMAGE, 5))
         self.register_buffer("scans", torch.tensor(0))
         self.register_buffer("offsets", PRIOR_BOXES * torch.tensor(shift, dtype=torch.float64))
@@ -83,10 +88,14 @@ class HardNegativeMiner(nn.Module):
         found = np.column_stack([boxes, scores])[overlaps.max(axis=1, initial=0) < TOUCHING][:PER_IMAGE]
         self.spots[index] = 0
         self.spots[index, : len(found)] = torch.from_numpy(found)
+        if self._measures_shift:
+            self._add_offsets(sample, boxes, overlaps)
+        return window.shape[0] * window.shape[1]
+
+    def _add_offsets(self, sample: Sample, boxes: np.ndarray, overlaps: np.ndarray) -> None:
         hits, labels = ((overlaps > SAME_OBJECT) & (sample.labels != IGNORE)).nonzero()
         offsets = (sample.boxes[labels] - boxes[hits]).reshape(-1, 2).sum(axis=0) / 2
         # Along an axis that is never flipped, the model learns the shift itself.
         flipped_axes = np.any([(view.flip_x, view.flip_y) for view in self._sampler.views], axis=0)
         self.offsets += torch.from_numpy(offsets * flipped_axes)
         self.hits += len(hits)
-        return window.shape[0] * window.shape[1]
