@@ -27,8 +27,8 @@ size, minutes = int(sys.argv[1]), float(sys.argv[2])
 model = YOLO("yolo26n.yaml")
 model.train(data="data.yaml", imgsz=size, time=minutes / 60, nbs=16, val=False, plots=False, amp=False)
 scores = {}
-for name, end2end in (("raw.onnx", False), ("end-to-end.onnx", True)):
-    shutil.move(YOLO(model.trainer.last).export(format="onnx", imgsz=size, end2end=end2end), name)
+for name, nms in (("raw.onnx", None), ("end-to-end.onnx", False)):
+    shutil.move(YOLO(model.trainer.last).export(format="onnx", imgsz=size, nms=nms), name)
     boxes = YOLO(name, task="detect").val(data="data.yaml", split="test", imgsz=size, batch=1, plots=False).box
     scores[name] = [boxes.map50, boxes.map]
 with open("scores.json", "w") as file:

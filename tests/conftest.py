@@ -12,6 +12,14 @@ settings.register_profile("quick", max_examples=40, deadline=None, derandomize=T
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Let one worker train the shared models while the others run the files that do not need them."""
+    waiting = {item.path for item in items if "student" in item.fixturenames}
+    first = next((item for item in items if "finished_run" in item.fixturenames), None)
+    items.sort(key=lambda item: (item is not first, item.path in waiting))
+
+
 @pytest.fixture(scope="session")
 def once(tmp_path_factory, worker_id):
     """Return `make(name, build)`: a folder that `build` fills once, whichever worker asks first."""
