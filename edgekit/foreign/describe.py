@@ -9,12 +9,11 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.images import Size
 from edgekit.core.manifest import BY_SIMILARITY, FOREIGN, FOREIGN_KEY, Architecture, Manifest, Preprocessing
 from edgekit.foreign.forms import FORMS, recognise
-from edgekit.foreign.runner import Interface
+from edgekit.foreign.runner import LARGEST_SIDE, Interface
 from edgekit.runtime.graph import dtype_of, inputs_of, metadata_of, precision_of, random_input, shape_of
 from edgekit.runtime.runner import SIZES_INPUT, Runner
 
 DEFAULT_SIZE = (640, 640)
-LARGEST_SIDE = 8192
 ASSUMED_CLASSES = 100  # Where a file does not tell. A finding of a later class is an error.
 
 

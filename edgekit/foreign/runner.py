@@ -1,20 +1,22 @@
 """A foreign network behind edgekit's own interface: pixels of any size in, boxes and scores out."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 import cv2
 import numpy as np
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from edgekit.core.errors import reading
 from edgekit.core.images import to_pixels
 from edgekit.core.limits import MAX_PIXELS
-from edgekit.core.manifest import Manifest, Record, Side
+from edgekit.core.manifest import Manifest, Record
 from edgekit.foreign.forms import FORMS, Fit
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import Limits, Runner
 
+LARGEST_SIDE = 8192
+Side = Annotated[int, Field(ge=1, le=LARGEST_SIDE)]
 NO_TILES = Limits(largest=(MAX_PIXELS, MAX_PIXELS))  # These networks see a whole picture, however large it is.
 
 
