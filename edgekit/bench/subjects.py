@@ -15,10 +15,8 @@ from edgekit.runtime.engine_file import Header
 from edgekit.runtime.graph import concrete_shape, only_input, parse_onnx, precision_of, random_input
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
-from edgekit.runtime.runner import Runner
+from edgekit.runtime.runner import DEFAULT_SIZE, Runner
 from edgekit.runtime.tiles import batch_of
-
-DEFAULT_SIZE = (640, 640)
 
 Timed = Callable[[], tuple[float, float, float]]  # Seconds before, in and after the network.
 

@@ -18,10 +18,9 @@ from edgekit.export.source import Source
 from edgekit.runtime.cuda import cuda_installed, find_gpu
 from edgekit.runtime.engine_file import Engine, Header, Platform, Profile
 from edgekit.runtime.graph import concrete_shape, random_input
+from edgekit.runtime.runner import DEFAULT_SIZE
 from edgekit.runtime.trt import TensorRtRunner
 from edgekit.runtime.trt_library import import_tensorrt
-
-DEFAULT_SIZE = (640, 640)  # For a third-party model.
 
 
 class EngineOptions(Record):

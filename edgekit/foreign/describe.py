@@ -11,9 +11,8 @@ from edgekit.core.manifest import BY_SIMILARITY, FOREIGN, FOREIGN_KEY, Architect
 from edgekit.foreign.forms import FORMS, recognise
 from edgekit.foreign.runner import LARGEST_SIDE, Interface
 from edgekit.runtime.graph import dtype_of, inputs_of, metadata_of, precision_of, random_input, shape_of
-from edgekit.runtime.runner import SIZES_INPUT, Runner
+from edgekit.runtime.runner import DEFAULT_SIZE, SIZES_INPUT, Runner
 
-DEFAULT_SIZE = (640, 640)
 ASSUMED_CLASSES = 100  # Where a file does not tell. A finding of a later class is an error.
 
 

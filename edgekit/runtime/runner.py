@@ -7,6 +7,7 @@ import numpy as np
 INPUT = "pixels"
 OUTPUTS = ("boxes", "scores")
 SIZES_INPUT = "orig_target_sizes"  # The second input of RT-DETR and D-FINE.
+DEFAULT_SIZE = (640, 640)  # For a model that does not say which size it takes.
 
 
 class Limits(NamedTuple):
