@@ -143,9 +143,10 @@ class CheckpointTeacher:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self.manifest, self.context, self._checkpoint = checkpoint.manifest, checkpoint.model.context, checkpoint
+        self.frozen = checkpoint.model.frozen
 
-    def knowledge(self, pixels: torch.Tensor) -> Knowledge:
-        return self._model.knowledge(pixels.to(best_device()))
+    def knowledge(self, pixels: torch.Tensor, *tokens: torch.Tensor) -> Knowledge:
+        return self._model.knowledge(pixels.to(best_device()), *tokens)
 
     def predictor(self) -> Predictor:
         return self._checkpoint.predictor()

@@ -29,7 +29,10 @@ if TYPE_CHECKING:
     from edgekit.pipeline.results import AnomalyResult, StageResult
     from edgekit.report.run_report import RunReport
 
-TEACHERS = "The teachers are effnetv2-fpn, sshp-yolo, sm-fsod and swin-cascade. Add -s for a size that trains on a CPU."
+TEACHERS = (
+    "The teachers for a CPU are dinov2-s, effnetv2-fpn-s, sshp-yolo-s, sm-fsod-s and swin-cascade-s. "
+    "All but the first have a full size, without the -s."
+)
 
 Minutes = Annotated[float | None, Option(help="How long the whole command may take.")]
 Steps = Annotated[int | None, Option(help="Train for this many steps, in place of a time.")]
@@ -39,6 +42,8 @@ Mirror = Annotated[bool, Option(help="Also train on mirrored images.")]
 Turn = Annotated[bool, Option(help="Also train on images turned by 90, 180 and 270 degrees.")]
 Pretrained = Annotated[bool, Option(help="Start a new teacher from downloaded weights. Other models ignore this.")]
 Student = Annotated[str, Option(metavar="NAME", help="Choose ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
+Losses = Annotated[str | None, Option(help="Distil with these of the losses fcd,fdd,cd,mimic,score,box.")]
+Recipe = Annotated[str | None, Option(metavar="NAME|FILE", help="The distillation losses and their weights.")]
 Start = Annotated[Path, Argument(metavar="CKPT", help="A student's checkpoint folder.")]
 Tutor = Annotated[
     Path | None,
@@ -74,9 +79,15 @@ def run(
     data: Data,
     out: Out,
     teacher: Annotated[
-        str, Option(metavar="NAME|MODEL", help=f"A teacher, its checkpoint, or your own ONNX detector. {TEACHERS}")
-    ] = "effnetv2-fpn-s",
+        str | None,
+        Option(
+            metavar="NAME|MODEL",
+            help=f"A teacher, its checkpoint, or your own ONNX detector. By default, one is chosen for you. {TEACHERS}",
+        ),
+    ] = None,
     student: Student = "ghost-nano",
+    losses: Losses = None,
+    recipe: Recipe = None,
     target: Target = "cpu",
     speedup: Annotated[
         float | None,
@@ -108,7 +119,8 @@ def run(
     options = _keywords(
         context, speedup=speedup, tolerance=tolerance, good=good or (), unlabelled=unlabelled or (), **limits
     )
-    report = workflows.run(data, out=out, teacher=teacher, student=student, target=target, update=update, **options)
+    options |= {"teacher": teacher, "student": student, "losses": names_in(losses), "recipe": recipe}
+    report = workflows.run(data, out=out, target=target, update=update, **options)
     show(report, json, lambda report: _describe_run(report, out))
 
 
@@ -170,8 +182,8 @@ def distill(
     teacher: Annotated[Path, Option(metavar="MODEL", help="A teacher's checkpoint folder, or an ONNX detector.")],
     student: Student,
     out: Out,
-    losses: Annotated[str | None, Option(help="Use only some of the losses fcd,fdd,cd,mimic,score,box.")] = None,
-    recipe: Annotated[str | None, Option(metavar="NAME|FILE", help="The losses and their weights.")] = None,
+    losses: Losses = None,
+    recipe: Recipe = None,
     unlabelled: Unlabelled = None,
     minutes: Minutes = None,
     steps: Steps = None,

@@ -56,6 +56,11 @@ def soft_boxes(student: Tensor, teacher: Tensor, confidence: Tensor) -> Tensor:
     return (weight[confident] * losses).sum() / weight[confident].sum().clamp(min=1)
 
 
+def rescaled(features: Tensor) -> Tensor:
+    """Give the features a mean square of one. Unlike `standardised`, this keeps the direction of their centre."""
+    return features * (features.square().mean() + 1e-8).rsqrt()
+
+
 def standardised(features: Tensor) -> Tensor:
     """Give each channel zero mean and unit variance, so that families with different scales can be compared."""
     return F.batch_norm(features, None, None, training=True)

@@ -12,7 +12,7 @@ from edgekit.distill.pairing import on_levels
 from edgekit.distill.recipe import LossName, Recipe
 from edgekit.distill.teacher import Teacher
 from edgekit.nn.assign import Targets
-from edgekit.nn.blocks import by_stride
+from edgekit.nn.blocks import Maps, by_stride
 from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.head import Prediction, flatten, to_boxes
 from edgekit.nn.levels import box_size, size_range
@@ -47,14 +47,14 @@ class Distillation(Objective):
         self.mimics = nn.ModuleDict({f"{s} {view}": nn.Conv2d(*widths[s], 1) for s in widths for view in views})
         self.balance = Balance(len(recipe.losses)) if recipe.balance else None
         # A bound method, so that a PyTorch teacher does not become a submodule and get trained or saved.
-        self._teacher_knowledge: Callable[[Tensor], Knowledge] = teacher.knowledge
+        self._teacher_knowledge: Callable[..., Knowledge] = teacher.knowledge
 
     @torch.no_grad()
     def prepare(self, batch: Batch) -> Batch:
         """Return the batch with the teacher's features and detections added."""
-        knowledge = self._teacher_knowledge(batch.pixels)
-        knowledge = knowledge._replace(features={s: self._normalised(knowledge.features[s]) for s in self.strides})
-        return batch._replace(knowledge=on_levels(knowledge, self.levels))
+        knowledge = self._teacher_knowledge(*batch.inputs)
+        knowledge = knowledge._replace(features={s: knowledge.features[s].float() for s in self.strides})
+        return batch._replace(knowledge=on_levels(knowledge, self.levels), tokens=None)
 
     def forward(self, batch: Batch) -> Losses:
         assert batch.knowledge is not None, "batches must pass through `prepare`"
@@ -65,26 +65,28 @@ class Distillation(Objective):
             if self.balance:
                 factors = self.balance(total(detection), terms, [*prediction.features.values()])
                 terms = [factor * term for factor, term in zip(factors, terms, strict=True)]
-        weights = self.recipe.weights
+        weights = {name: self.teacher_weight * weight for name, weight in self.recipe.weights.items()}
         return detection | {
             f"kd-{name}": weights[name] * term for name, term in zip(self.recipe.losses, terms, strict=True)
         }
 
-    def _normalised(self, features: Tensor) -> Tensor:
-        return losses.standardised(features.float()) if self.recipe.standardise else features.float()
+    def _normalised(self, features: Maps, normalise: Callable[[Tensor], Tensor]) -> Maps:
+        return {
+            s: normalise(features[s].float()) if self.recipe.standardise else features[s].float() for s in self.strides
+        }
 
     def _term(self, name: LossName, ours: Prediction, theirs: Knowledge, batch: Batch) -> Tensor:
         match name:
             case "fcd":
+                own, wanted = (self._normalised(side.features, losses.rescaled) for side in (ours, theirs))
                 # The adapter is linear, so it can act on the centre in place of every position.
-                centres = {s: losses.centre_of(self._normalised(ours.features[s])) for s in self.strides}
-                terms = [losses.feature_centre(self.adapters[str(s)](centres[s]), theirs.features[s]) for s in centres]
+                terms = [losses.feature_centre(self.adapters[str(s)](losses.centre_of(own[s])), wanted[s]) for s in own]
             case "fdd":
-                features = {s: self._normalised(ours.features[s]) for s in self.strides}
-                terms = [losses.feature_difference(features[s], theirs.features[s]) for s in features]
+                terms = [losses.feature_difference(ours.features[s].float(), theirs.features[s]) for s in self.strides]
             case "mimic":
                 adapted = {s: self.mimics[f"{s} {batch.view}"](ours.features[s].float()) for s in self.strides}
-                terms = [losses.mimic(adapted[s], theirs.features[s], theirs.scores) for s in adapted]
+                wanted = self._normalised(theirs.features, losses.standardised)
+                terms = [losses.mimic(adapted[s], wanted[s], theirs.scores) for s in adapted]
             case "cd":
                 present = _present(ours, batch.targets)
                 terms = [

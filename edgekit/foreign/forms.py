@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from edgekit.core.images import Size
-from edgekit.runtime.nms import BACKGROUND
+from edgekit.runtime.nms import BACKGROUND, NO_MERGING, Merging
 
 Fit = Literal["centre", "corner", "stretch"]  # How a picture fills the input: letterboxed in two ways, or stretched.
 Outputs = Mapping[str, np.ndarray]  # By name, without the batch axis.
@@ -21,6 +21,7 @@ IMAGENET_MEAN, IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 class Form(NamedTuple):
     decode: Callable[[Outputs, Size, int], Decoded]  # Takes the input's size and the number of classes too.
     fits: tuple[Fit, ...]  # The usual one first. Labelled images decide between several.
+    merging: Merging = NO_MERGING  # As in that tool's own scorer.
     fill: int = 114
     bgr: bool = False
     mean: Sequence[float] = (0,)
@@ -85,12 +86,12 @@ def _rf_detr(outputs: Outputs, size: Size, classes: int) -> Decoded:
 
 
 FORMS = {
-    "Ultralytics YOLO": Form(_yolo, ("centre",)),
+    "Ultralytics YOLO": Form(_yolo, ("centre",), Merging(0.7, vote=False)),
     "end-to-end YOLO": Form(_yolo_end_to_end, ("centre",)),
-    "YOLOv5": Form(_with_objectness, ("centre",)),
+    "YOLOv5": Form(_with_objectness, ("centre",), Merging(0.6, vote=False)),
     "Ultralytics RT-DETR": Form(_ultralytics_rt_detr, ("stretch",)),
-    "YOLOX": Form(_yolox, ("corner",), bgr=True, std=(1,)),
-    "decoded YOLOX": Form(_with_objectness, ("corner",), bgr=True, std=(1,)),
+    "YOLOX": Form(_yolox, ("corner",), Merging(0.65, vote=False), bgr=True, std=(1,)),
+    "decoded YOLOX": Form(_with_objectness, ("corner",), Merging(0.65, vote=False), bgr=True, std=(1,)),
     "RT-DETR or D-FINE": Form(_rt_detr, ("stretch", "centre"), fill=0),
     "RF-DETR": Form(_rf_detr, ("stretch",), mean=IMAGENET_MEAN, std=IMAGENET_STD),
 }

@@ -83,4 +83,5 @@ class ForeignRunner:
 def foreign_predictor(network: Runner, manifest: Manifest, source: object) -> Predictor:
     with reading(f"{source}: damaged manifest"):
         interface = Interface.model_validate(manifest.architecture.spec)
-    return Predictor(ForeignRunner(network, interface, len(manifest.classes), source), manifest, NO_TILES)
+    runner = ForeignRunner(network, interface, len(manifest.classes), source)
+    return Predictor(runner, manifest, NO_TILES, FORMS[interface.form].merging)

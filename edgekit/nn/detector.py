@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.nn.assign import Targets, assign
 from edgekit.nn.blocks import Maps
+from edgekit.nn.frozen import FrozenEncoder
 from edgekit.nn.head import DenseHead, Prediction, flatten, to_boxes
 from edgekit.nn.losses import Losses, dense_loss
 
@@ -20,6 +21,10 @@ class Knowledge(NamedTuple):
     logits: Maps
     scores: Maps
     distances: Maps
+
+    @classmethod
+    def of(cls, prediction: Prediction) -> "Knowledge":
+        return cls(prediction.features, prediction.logits, prediction.scores(), prediction.distances)
 
 
 class Detector(nn.Module, ABC):
@@ -37,6 +42,11 @@ class Detector(nn.Module, ABC):
         self.neck = neck
         self.multiple = multiple
         self.context = context
+
+    @property
+    def frozen(self) -> FrozenEncoder | None:
+        """If there is one, `forward` and `knowledge` also accept its tokens, after the pixels."""
+        return None
 
     @abstractmethod
     def criterion(self, prediction: Any, targets: Targets) -> Losses: ...
@@ -70,8 +80,7 @@ class DenseDetector(Detector):
         return flatten(to_boxes(prediction.distances)), flatten(prediction.scores())
 
     def knowledge(self, pixels: Tensor) -> Knowledge:
-        prediction = self(pixels)
-        return Knowledge(prediction.features, prediction.logits, prediction.scores(), prediction.distances)
+        return Knowledge.of(self(pixels))
 
 
 class Decoded(nn.Module):

@@ -39,6 +39,10 @@ class Spec(Record):
         """Return this spec with an input that suits faint defects in uneven light, if its family has one."""
         return self
 
+    def with_token_side(self, side: int) -> "Spec":
+        """Return this spec with tokens that span about so many pixels, if its family has a frozen encoder."""
+        return self
+
     def grow(self, model: Detector, count: int, confused: Collection[int]) -> "Spec":
         """Give a model of this spec room for `count` more classes, and return its new spec.
 

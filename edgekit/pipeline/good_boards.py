@@ -19,6 +19,7 @@ from edgekit.pipeline.training_set import TrainingSet
 from edgekit.runtime.preprocess import Preprocessor, Unmatched
 from edgekit.runtime.unknown import UNKNOWN
 from edgekit.train.data.cache import ImageCache
+from edgekit.train.data.tokens import TokenCache
 
 MIN_PICTURES, MIN_SIDE = 5, 64
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.2, 100
@@ -59,8 +60,9 @@ def open_good_boards(place: Path, options: Options, find_references: bool) -> Tr
         )
     dataset = replace(everything, splits={"train": train, "val": held_out})
     images, fingerprint = ImageCache(Preprocessor.of(preprocessing)), everything.fingerprint()
+    tokens = TokenCache(images, options.minutes, options.steps)
     return TrainingSet(
-        dataset, train, preprocessing, images, options.symmetry, options.seed, BY_IMAGE, fingerprint, warnings
+        dataset, train, preprocessing, images, tokens, options.symmetry, options.seed, BY_IMAGE, fingerprint, warnings
     )
 
 

@@ -16,10 +16,10 @@ from edgekit.pipeline.preprocessing import choose_preprocessing
 from edgekit.pipeline.pseudo_labels import labelled_by
 
 
-def load_input(path: PathLike, out: Path) -> Checkpoint:
+def load_input(path: PathLike, *outputs: Path) -> Checkpoint:
     checkpoint = Checkpoint.load_detector(path)
-    if Path(path).resolve() == out.resolve():
-        raise EdgekitError(f"{path} is an input of this command and must not be replaced. Choose another --out")
+    if Path(path).resolve() in [place.resolve() for place in outputs]:
+        raise _would_be_replaced(path)
     return checkpoint
 
 
@@ -28,7 +28,7 @@ def load_onnx_teacher(
 ) -> tuple[OnnxTeacher, Dataset]:
     """Return an exported model as a teacher, and the data, which the teacher labels if it has no labels at all."""
     if out.resolve() in file.resolve().parents:
-        raise EdgekitError(f"{file} is an input of this command and must not be replaced. Choose another --out")
+        raise _would_be_replaced(file)
     predictor = load(file, runtime=runtime_for(file, "onnxruntime"), bit_depth=bit_depth)
     if predictor.manifest.anomaly:
         raise EdgekitError(f"{file} is an anomaly model, which cannot teach a detector")
@@ -64,6 +64,10 @@ def load_student(path: PathLike, teacher: PathLike | None, data: DataLike, out: 
     if (theirs := _interface(tutor.manifest)) != (ours := _interface(student.manifest)):
         raise EdgekitError(f"the teacher does not suit the student: {teacher} takes {theirs}, but {path} takes {ours}")
     return student, tutor
+
+
+def _would_be_replaced(path: PathLike) -> EdgekitError:
+    return EdgekitError(f"{path} is an input of this command and must not be replaced. Choose another --out")
 
 
 def _interface(manifest: Manifest) -> str:

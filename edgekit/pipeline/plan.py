@@ -5,6 +5,9 @@ import math
 from edgekit.core.metrics import Accuracy
 from edgekit.pipeline.clock import Share
 from edgekit.pipeline.select import BASELINE, TEACHER
+from edgekit.pipeline.training_set import TrainingSet
+from edgekit.teachers.dinov2 import COARSEST_TOKEN
+from edgekit.train.device import best_device
 
 # The time of a stage that is left out goes to the student.
 SHARES = {
@@ -18,6 +21,18 @@ SHARES = {
 STAGES = tuple(SHARES)
 MIN_MARGIN = 0.02  # What two seeds of one model may differ by, however large the validation split is.
 PRUNE_FROM_AP50, PRUNE_FROM_BOXES = 0.9, 50
+
+
+def teacher_for(data: TrainingSet, pretrained: bool) -> str:
+    """Return the teacher that is likely to learn most in its share of the time."""
+    suits_frozen_features = (
+        pretrained
+        and best_device().type == "cpu"  # A GPU has the time to train a whole backbone.
+        and not data.preprocessing.golden
+        and data.preprocessing.channels == 3
+        and data.tokens.affordable_side(data.train) <= COARSEST_TOKEN
+    )
+    return "dinov2-s" if suits_frozen_features else "effnetv2-fpn-s"
 
 
 def share_of(name: str, left_out: set[str], seconds_each: float, seconds_after: float) -> Share:

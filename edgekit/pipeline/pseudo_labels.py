@@ -48,7 +48,7 @@ def labelled_by(predictor: Predictor, folder: Path, teacher: Path) -> Dataset:
 
     def labelled(image: Path) -> Sample:
         found = predictor.predict(image, limit=LIMIT)
-        return replace(Sample.without_boxes(image), boxes=found.boxes, labels=found.labels)
+        return with_labels(Sample.without_boxes(image), np.column_stack([found.boxes, found.labels]).tolist())
 
     samples = predictor.map(labelled, sorted(images[:MAX_IMAGES]), "labelling")
     if sum(bool(len(sample.labels)) for sample in samples) < 2:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import torch
 
-from edgekit.checkpoint import Checkpoint
+from edgekit.checkpoint import Checkpoint, CheckpointTeacher
 from edgekit.core.manifest import StepDetails
 from edgekit.distill.teacher import Teacher
 from edgekit.pipeline.stage import Draft, Stage, Training
@@ -37,7 +37,7 @@ class Train(Stage):
 def supervised(model: Checkpoint, data: TrainingSet, objective: Objective, new_classes: Sequence[int] = ()) -> Draft:
     """Set a model up to learn from the labels alone."""
     sampler = sampler_for(model, data, best_device(), new_classes=new_classes)
-    reuse = STUDENT_REUSE if model.is_student else 1
+    reuse = STUDENT_REUSE if model.is_student or sampler.tokens else 1
     loader = BatchLoader(sampler, objective, reuse, model.manifest.label_shift, model.spec.fades_zoom)
     whiten(model, objective, sampler)
     torch.manual_seed(data.seed)
@@ -67,8 +67,17 @@ def sampler_for(
         multiple, context = max(multiple, teacher.manifest.preprocessing.multiple), max(context, teacher.context)
     needs = InputSpec(multiple, context, model.model.mask_side)
     seed = data.seed, len(model.manifest.lineage)  # Each stage in a model's life sees other crops.
+    frozen = teacher.frozen if isinstance(teacher, CheckpointTeacher) else model.model.frozen
+    tokens = data.tokens if frozen and data.tokens.fill(frozen, data.to_crop) else None
     return CropSampler(
-        data.to_crop, data.images, needs, symmetry=data.symmetry, seed=seed, device=device, new_classes=new_classes
+        data.to_crop,
+        data.images,
+        needs,
+        symmetry=data.symmetry,
+        seed=seed,
+        device=device,
+        new_classes=new_classes,
+        tokens=tokens,
     )
 
 

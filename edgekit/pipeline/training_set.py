@@ -28,6 +28,7 @@ from edgekit.pipeline.preprocessing import choose_preprocessing
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.train.data.cache import ImageCache
+from edgekit.train.data.tokens import TokenCache
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class TrainingSet:
     train: Sequence[Sample]  # At the model's scale.
     preprocessing: Preprocessing
     images: ImageCache
+    tokens: TokenCache
     symmetry: Symmetry
     seed: int
     group: str
@@ -99,7 +101,7 @@ class TrainingSet:
         # Where colour or a golden board gives the cues, and in black and white, this makes learning slower.
         if self.preprocessing.planes == 1 and self.images.are_photographs(self.train):
             spec = spec.for_grey_photographs()
-        return self.new_model(name, spec, pretrained)
+        return self.new_model(name, spec.with_token_side(self.tokens.affordable_side(self.to_crop)), pretrained)
 
     def new_model(self, name: str, spec: Spec, pretrained: bool = False) -> Checkpoint:
         torch.manual_seed(self.seed)
@@ -140,8 +142,9 @@ def open_training_set(
     for warning in warnings:
         say(f"warning: {warning}")
     train = [sample.shrunk(preprocessing.scale) for sample in train]
+    tokens = TokenCache(images, options.minutes, options.steps)
     return TrainingSet(
-        dataset, train, preprocessing, images, symmetry, options.seed, group, dataset.fingerprint(), warnings
+        dataset, train, preprocessing, images, tokens, symmetry, options.seed, group, dataset.fingerprint(), warnings
     )
 
 

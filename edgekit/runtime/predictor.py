@@ -14,7 +14,7 @@ from edgekit.core.errors import EdgekitError
 from edgekit.core.images import ImageLike, Size
 from edgekit.core.manifest import Manifest
 from edgekit.core.masks import Masks
-from edgekit.runtime.nms import suppress
+from edgekit.runtime.nms import OWN_MERGING, Merging, suppress
 from edgekit.runtime.preprocess import OTHER_SCALE, Frame, Preprocessor
 from edgekit.runtime.runner import Limits, Runner
 from edgekit.runtime.tiles import run_images
@@ -32,8 +32,10 @@ Result = TypeVar("Result")
 class Predictor:
     workers = 1  # Images that `map` works on at once.
 
-    def __init__(self, runner: Runner, manifest: Manifest, limits: Limits = ANY_RUNNER) -> None:
-        self.runner, self.manifest, self.limits = runner, manifest, limits
+    def __init__(
+        self, runner: Runner, manifest: Manifest, limits: Limits = ANY_RUNNER, merging: Merging = OWN_MERGING
+    ) -> None:
+        self.runner, self.manifest, self.limits, self.merging = runner, manifest, limits, merging
         self.classes = manifest.classes
         stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
         self.thresholds = np.array(stored, np.float32)
@@ -132,7 +134,7 @@ class Predictor:
         if self.manifest.anomaly:
             kept = regions(boxes, scores, thresholds[0], size)
         else:
-            kept = suppress(boxes, scores, thresholds, limit)
+            kept = suppress(boxes, scores, thresholds, limit, self.merging)
         masks = Masks(grids[0][kept.cells], boxes[kept.cells], size) if grids else None
         found = Detections(clip(kept.boxes, *size), kept.scores, kept.labels, self.classes, masks)
         return found.select(sides(found.boxes).min(axis=1) > 0)

@@ -65,6 +65,7 @@ def fit(
     recent: list[dict[str, float]] = []
     with progress_bar(title) as show:
         while progress.used < 1:
+            objective.teacher_weight = schedule.teacher_weight_at(progress.used)
             # Two blocks, or weights that the loader cast without gradients would be reused from the cache.
             with precision:
                 batch = loader(progress.steps, progress.used)
@@ -78,7 +79,7 @@ def fit(
                 message = f"{title} stopped, because the {broken[0]} loss is not finite at step {progress.steps}"
                 raise Diverged(message, good.steps if good else 0)
             total(losses).backward()
-            group.average_gradients(objective.parameters())
+            group.average_gradients(each for each in objective.parameters() if each.requires_grad)
             for optimiser in optimisers:
                 for settings in optimiser.param_groups:
                     settings["lr"] = settings["share"] * schedule.rate_at(progress.used)

@@ -17,10 +17,11 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
         self.whitening: Whitening = {}
+        self.teacher_weight = 1.0  # On all that a teacher adds. `fit` sets it by the schedule.
 
     def prepare(self, batch: Batch) -> Batch:
         """Add what is computed once for a batch that is used several times, such as a teacher's outputs."""
         return batch
 
     def forward(self, batch: Batch) -> Losses:
-        return self.model.criterion(self.model(batch.pixels), batch.targets)
+        return self.model.criterion(self.model(*batch.inputs), batch.targets)

@@ -30,6 +30,10 @@ class Schedule(Record):
     optimiser: Literal["muon", "adam"] = "muon"
     beta2: float = Field(default=0.99, gt=0, lt=1)
     decay: Literal["cosine", "step"] = "cosine"
+    teacher_fade: float = Field(default=0, ge=0, le=1)  # The last share of training, in which a teacher fades out.
+
+    def teacher_weight_at(self, used: float) -> float:
+        return min(1, (1 - used) / self.teacher_fade) if self.teacher_fade else 1
 
     def rate_at(self, used: float) -> float:
         if self.decay == "step":

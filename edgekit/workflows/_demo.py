@@ -36,4 +36,5 @@ def demo(
     with reporting_to(progress):
         if not (boards / "data.yaml").exists():
             write_boards(boards, BOARDS)
-        return run(boards, out=out, student="ghost-pico", speedup=speedup, **dict(options.with_default_minutes("demo")))
+        shared = dict(options.with_default_minutes("demo"))
+        return run(boards, out=out, teacher="effnetv2-fpn-s", student="ghost-pico", speedup=speedup, **shared)

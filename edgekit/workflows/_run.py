@@ -12,12 +12,13 @@ from edgekit.core.files import PathLike, read_text
 from edgekit.core.listing import find_images
 from edgekit.data import DataLike
 from edgekit.data.good import paired_where_possible
+from edgekit.distill.recipe import find_recipe
 from edgekit.inspection.operating_point import OperatingPoint
-from edgekit.pipeline.inputs import load_onnx_teacher
+from edgekit.pipeline.inputs import load_input, load_onnx_teacher
 from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.options import Options
 from edgekit.pipeline.orchestrator import Pipeline
-from edgekit.pipeline.plan import STAGES
+from edgekit.pipeline.plan import STAGES, teacher_for
 from edgekit.pipeline.pseudo_labels import PseudoLabeller, Unlabelled
 from edgekit.pipeline.select import BASELINE, TEACHER
 from edgekit.pipeline.ship import PAGE, REPORT
@@ -31,6 +32,7 @@ from edgekit.workflows._run_stages import RunSettings, RunStages, files_of
 FIRST_AFFECTED = {
     "student": BASELINE,
     "unlabelled": BASELINE,
+    "recipe": BASELINE,
     "speedup": "pruned",
     "target": "pruned",
     "tolerance": "quantized",
@@ -42,8 +44,10 @@ def run(
     data: DataLike,
     *,
     out: PathLike,
-    teacher: PathLike = "effnetv2-fpn-s",
+    teacher: PathLike | None = None,
     student: str = "ghost-nano",
+    losses: Sequence[str] | None = None,
+    recipe: PathLike | None = None,
     target: str = "cpu",
     speedup: float | None = None,
     tolerance: float = 0.01,
@@ -70,6 +74,8 @@ def run(
     If the model has not learned, the files are still written and `GateError` is raised.
 
     teacher: the name of one to train, a checkpoint, or an ONNX detector. With the last, `data` needs no labels.
+        By default, one is chosen to suit the data and the device.
+    losses, recipe: as for `distill`. With either, the student is distilled whatever the teacher scores.
     speedup: for pruning; by default that of the job being resumed, or 1.45 if the student has accuracy to spare.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
     max_escape, max_false_rejects, thresholds: as for `threshold`.
@@ -83,26 +89,29 @@ def run(
         pipeline = Pipeline("run", out, options)
         speedup = pipeline.saved_job.get("speedup") if speedup is None else speedup
         settings = RunSettings.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
-        spec_named(student, "student")
+        family = spec_named(student, "student").family
         training_set, start = _open_data_and_teacher(pipeline, data, teacher, update)
         good_images = find_images(good)
         training_set = training_set.with_good_boards(good_images)
         _check_good_boards(training_set, wanted)
         labeller, dataset = PseudoLabeller(training_set, start.manifest, unlabelled), training_set.dataset
         job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
+        asked = find_recipe(start.manifest.architecture.family, family, recipe, losses) if recipe or losses else None
+        if asked:
+            job["recipe"] = asked.model_dump()
         if good_images:
             job["good"] = replace(dataset, splits=dict(training_set.good)).fingerprint(training_set.good)
         if isinstance(start, OnnxTeacher) or start.is_trained:
             job["teacher"], downloads = start.manifest.weights_sha256, False
         else:
-            job |= {"teacher": str(teacher), **training_set.polygons_for(start)}
+            job |= {"teacher": start.manifest.architecture.name, **training_set.polygons_for(start)}
             downloads = start.spec.has_pretrained_backbone
         stale = _stale if update else None
         with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
             if all((pipeline.folder / name).exists() for name in (REPORT, PAGE, MODEL)):
                 report = _finished_report(pipeline.folder, wanted)
             else:
-                report = RunStages(pipeline, training_set, settings).run(start, labeller, wanted)
+                report = RunStages(pipeline, training_set, settings).run(start, labeller, wanted, asked)
     if report["not_learned"]:
         raise GateError(
             f"the model has not learned: {report['not_learned']}. It is saved in {out}, but will give no board a PASS. "
@@ -113,25 +122,26 @@ def run(
 
 
 def _open_data_and_teacher(
-    pipeline: Pipeline, data: DataLike, teacher: PathLike, update: bool
+    pipeline: Pipeline, data: DataLike, teacher: PathLike | None, update: bool
 ) -> tuple[TrainingSet, Checkpoint | OnnxTeacher]:
     """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
-    options, name = pipeline.options, str(teacher)
+    options, saved = pipeline.options, pipeline.saved_job.get("teacher")
+    name = str(teacher) if teacher else saved if saved in TEACHERS else None
     start: Checkpoint | OnnxTeacher
-    if name not in TEACHERS and Path(teacher).is_file():
-        start, dataset = load_onnx_teacher(Path(teacher), data, pipeline.folder, options.bit_depth)
+    if name and name not in TEACHERS and Path(name).is_file():
+        start, dataset = load_onnx_teacher(Path(name), data, pipeline.folder, options.bit_depth)
         training_set = open_training_set(dataset, options, start.manifest)
-    elif name not in TEACHERS and Path(teacher).exists():
-        if Path(teacher).resolve() in [(pipeline.folder / stage).resolve() for stage in STAGES[1:]]:
-            raise EdgekitError(f"{teacher} is an input of this command and must not be replaced. Choose another --out")
-        start = Checkpoint.load_detector(teacher)
+    elif name and name not in TEACHERS and Path(name).exists():
+        start = load_input(name, *(pipeline.folder / stage for stage in STAGES[1:]))
         training_set = open_training_set(data, options, start.manifest)
     else:
-        spec = spec_named(name, "teacher")
+        if name:
+            spec_named(name, "teacher")  # A wrong name is refused before the images are read.
         resumed = pipeline.is_finished(TEACHER) and not (options.overwrite or update)
         keep = read_manifest(pipeline.folder / TEACHER).preprocessing if resumed else None
         training_set = open_training_set(data, options, keep=keep)
-        start = training_set.new_detector(name, spec, options.pretrained and not resumed)
+        name = name or teacher_for(training_set, options.pretrained)
+        start = training_set.new_detector(name, TEACHERS[name], options.pretrained and not resumed)
     if not training_set.validation:
         raise EdgekitError(
             f"{training_set.dataset.root} has only generated defects, and run needs real ones to choose a model and "

@@ -13,6 +13,7 @@ from edgekit.core.folders import remove
 from edgekit.core.manifest import Record
 from edgekit.core.metrics import AccuracyFigures
 from edgekit.data import Sample
+from edgekit.distill.recipe import Recipe
 from edgekit.distill.teacher import Teacher
 from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.pipeline.clock import Share
@@ -66,10 +67,13 @@ class RunStages:
         self.given_accuracy: AccuracyFigures | None = None
         self.candidate_seconds, self.seconds_per_pixel = CANDIDATE_SECONDS, SECONDS_PER_PIXEL
 
-    def run(self, start: Checkpoint | OnnxTeacher, labeller: PseudoLabeller, wanted: OperatingPoint) -> RunReport:
+    def run(
+        self, start: Checkpoint | OnnxTeacher, labeller: PseudoLabeller, wanted: OperatingPoint, recipe: Recipe | None
+    ) -> RunReport:
         data, settings = self.data, self.settings
-        # A teacher that was given, or that is to label images, has been asked for and need not prove itself.
-        if start.is_trained or labeller.job or (self._is_begun("student") and not self._is_begun(BASELINE)):
+        # A teacher that was given, or given images or a recipe, has been asked for and need not prove itself.
+        asked_for = start.is_trained or labeller.job or recipe
+        if asked_for or (self._is_begun("student") and not self._is_begun(BASELINE)):
             self.left_out.add(BASELINE)
         teacher = self._teacher(start)
         early = data.new_detector(settings.student, spec_named(settings.student))
@@ -83,7 +87,7 @@ class RunStages:
 
         data = labeller.labelled(teacher, self.folder / "student", self.pipeline.clock)
         if distilled := BASELINE in self.left_out or self._leads(TEACHER, BASELINE):
-            student = self._stage("student", Distill(early.copy(), teacher, recipe_for(teacher, early)), data)
+            student = self._stage("student", Distill(early.copy(), teacher, recipe or recipe_for(teacher, early)), data)
         else:
             say("The teacher is not clearly better than the baseline, so the student learns from the labels alone.")
             student = self._stage("student", Train(early.copy()), data)

@@ -4,6 +4,7 @@ import torch
 from edgekit import EdgekitError
 from edgekit.checkpoint import CheckpointTeacher
 from edgekit.distill.balance import Balance
+from edgekit.distill.losses import feature_centre, feature_difference
 from edgekit.distill.objective import Distillation
 from edgekit.distill.pairing import on_levels
 from edgekit.distill.recipe import SHIPPED, find_recipe
@@ -64,6 +65,23 @@ def test_each_view_has_its_own_adapter_to_the_teachers_features():
         objective(batch.transformed(view))["kd-mimic"].backward()
         taught.append({name for name, adapter in objective.mimics.items() if adapter.weight.grad is not None})
     assert all(taught) and taught[0].isdisjoint(taught[1])
+
+
+@pytest.mark.parametrize("loss", ["fcd", "fdd"])
+def test_standardising_keeps_the_centre_that_the_papers_losses_use(loss):
+    """In a batch of one, subtracting each channel's mean would leave no centre at all."""
+    student, teacher = untrained("ghost-pico"), untrained("ghost-nano")
+    objective = distillation(student, teacher, [loss])
+    objective.balance, objective.recipe = None, objective.recipe.model_copy(update={"weights": {loss: 1}})
+    batch = objective.prepare(random_batch(count=1))
+    ours, theirs = student.model(batch.pixels).features, batch.knowledge.features
+    if loss == "fcd":
+        unit = [{s: f / f.square().mean().sqrt() for s, f in side.items()} for side in (ours, theirs)]
+        terms = [feature_centre(objective.adapters[str(s)](unit[0][s]), unit[1][s]) for s in theirs]
+    else:
+        terms = [feature_difference(ours[s], theirs[s]) for s in theirs]
+    assert objective.recipe.standardise
+    assert objective(batch)[f"kd-{loss}"].item() == pytest.approx(torch.stack(terms).mean().item(), rel=1e-4)
 
 
 def test_feature_losses_need_a_stride_in_common():

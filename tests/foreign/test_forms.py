@@ -51,6 +51,14 @@ def test_a_picture_fills_the_input_as_it_did_in_training(tmp_path, monkeypatch, 
     assert row.round().tolist() == [0 if columns[0] <= x < columns[1] else 114 for x in range(96)]
 
 
+@pytest.mark.parametrize(("form", "kept"), [("yolov5", 1), ("yolo", 2), ("end-to-end", 3), ("d-fine", 3)])
+def test_overlapping_boxes_are_merged_as_their_own_tool_does(tmp_path, form, kept):
+    model = edgekit.load(saved(colour_finder(form, names=NAMES), tmp_path / "m.onnx"))
+    boxes = np.float32([[0, 0, 100, 100], [0, 0, 100, 68], [0, 0, 100, 90]])
+    found = model.finish([boxes, np.float32([[0.9, 0], [0.8, 0], [0.7, 0]])], (200, 200))
+    assert np.allclose(found.boxes, boxes[:kept])
+
+
 @pytest.mark.parametrize("form", ENDINGS)
 def test_labels_name_the_classes_of_a_file_that_has_no_names(tmp_path, dataset, form):
     model = saved(colour_finder(form), tmp_path / "m.onnx")

@@ -23,7 +23,9 @@ def follows(name):
 def test_every_parameter_gets_a_gradient(name, levels):
     model = MODELS[name].fitted(levels).with_masks().build(1, 2)
     sum(Objective(model)(random_batch()).values()).backward()
-    assert [name for name, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()] == []
+    frozen = set(model.frozen.parameters()) if model.frozen else set()
+    untaught = {name: p for name, p in model.named_parameters() if p.grad is None or not p.grad.isfinite().all()}
+    assert set(untaught.values()) == frozen, list(untaught)
 
 
 @pytest.mark.parametrize("name", ["ghost-pico", "ghost-paper", "sshp-yolo-s", "sm-fsod-s", "swin-cascade-s"])

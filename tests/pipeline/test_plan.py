@@ -1,4 +1,5 @@
 import shutil
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -12,6 +13,9 @@ from edgekit.workflows import _run_stages
 
 def scoring(ap50):
     return SimpleNamespace(ap50=ap50, ap=ap50 - 0.2)
+
+
+SCORED = SimpleNamespace(accuracy=scoring(0.5))
 
 
 @pytest.mark.parametrize("left_out", [set(), {"pruned"}, {"baseline"}])
@@ -57,6 +61,21 @@ def test_nothing_is_learned_from_a_teacher_that_is_no_better(beaten_teacher):
     assert lineage(beaten_teacher / "quantized") == [("train", None), ("train", None), ("quantize", "ghost-pico")]
     page = (beaten_teacher / "report.html").read_text("utf-8")
     assert "not clearly better than the baseline" in page and "There is no pruned model" in page
+
+
+def test_losses_that_are_asked_for_are_used_whatever_the_teacher_scores(
+    beaten_teacher, boards, cli, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(beaten_teacher, tmp_path / "run")
+    command = ["run", boards, "--out", folder, "--student", "ghost-pico", "--steps", 300, "--no-pretrained"]
+    assert "Did you mean 'fdd'" in cli(*command, "--update", "--losses", "fddd")[2] and (folder / "model.onnx").exists()
+    assert "differs in recipe" in cli(*command, "--recipe", "paper")[2]
+    monkeypatch.setitem(plan.SHARES, "student", plan.Share(steps=0.01))
+    monkeypatch.setattr(_run_stages.RunStages, "_score", lambda self, name: self.candidates.update({name: SCORED}))
+    monkeypatch.setattr(_run_stages.RunStages, "_compress", lambda *_: sys.exit())
+    cli(*command, "--update", "--recipe", "paper", "--losses", "fdd,cd")
+    (step,) = edgekit.load(folder / "student").manifest.lineage
+    assert (step.details.recipe["losses"], step.details.recipe["weights"]["fdd"]) == (["fdd", "cd"], 200)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torchvision.ops import batched_nms
 
-from edgekit.runtime.nms import OVERLAP, suppress
+from edgekit.runtime.nms import OWN_MERGING, Merging, suppress
 
 
 def crowd(seed):
@@ -18,7 +18,7 @@ def crowd(seed):
 def test_keeps_what_torchvision_keeps(seed):
     boxes, scores = crowd(seed)
     cells, labels = np.nonzero(scores >= 0.3)
-    kept = batched_nms(*map(torch.tensor, (boxes[cells], scores[cells, labels], labels)), OVERLAP).numpy()
+    kept = batched_nms(*map(torch.tensor, (boxes[cells], scores[cells, labels], labels)), OWN_MERGING.overlap).numpy()
     _, our_scores, our_labels, _ = suppress(boxes, scores, np.full(3, 0.3))
     assert np.array_equal(our_scores, scores[cells, labels][kept])
     assert np.array_equal(our_labels, labels[kept])
@@ -35,3 +35,12 @@ def test_near_boxes_vote_by_how_far_they_pass_half_the_best_score():
     voted, scores, *_ = suppress(boxes, np.array([[0.8], [0.6], [0.35]], "f"), np.array([0.3]))
     assert voted.tolist() == [pytest.approx([1, 0, 31, 30])]
     assert scores == pytest.approx([0.8])
+
+
+@given(st.integers(0, 10_000), st.sampled_from([0.6, 0.7, np.inf]))
+def test_without_voting_it_is_plain_nms_at_any_overlap(seed, overlap):
+    boxes, scores = crowd(seed)
+    cells, labels = np.nonzero(scores >= 0.3)
+    kept = batched_nms(*map(torch.tensor, (boxes[cells], scores[cells, labels], labels)), overlap).numpy()
+    ours = suppress(boxes, scores, np.full(3, 0.3), merging=Merging(overlap, vote=False))
+    assert np.allclose(ours.boxes, boxes[cells][kept])

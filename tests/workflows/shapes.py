@@ -8,11 +8,12 @@ from PIL import Image, ImageDraw
 SIDE = 64
 TINY = {
     "effnetv2-fpn-s": {"width": 32},
+    "dinov2-s": {"layers": (1,), "width": 32},
     "sshp-yolo-s": {"stem": ((16, 1, 1),), "stages": {4: (8, 16), 8: (16, 32), 16: (16, 32)}, "neck": {8: 32, 16: 32}},
     "sm-fsod-s": {"width": 32, "hidden": 64, "decoders": 1},
     "swin-cascade-s": {"depths": (1, 1), "embedding": 32, "width": 16, "hidden": 64},
 }
-STEPS = {"effnetv2-fpn-s": 100, "sshp-yolo-s": 120, "sm-fsod-s": 100, "swin-cascade-s": 280}
+STEPS = {"effnetv2-fpn-s": 100, "dinov2-s": 120, "sshp-yolo-s": 120, "sm-fsod-s": 100, "swin-cascade-s": 280}
 SHAPES = {
     "wedge": (240, [(0, 0), (1, 0), (0, 1)]),
     "diamond": (10, [(0.5, 0), (1, 0.5), (0.5, 1), (0, 0.5)]),

@@ -4,14 +4,17 @@ import json
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from pycocotools import mask as coco_mask
 
 import edgekit
 from edgekit import EdgekitError, workflows
+from edgekit.checkpoint import MODELS, Checkpoint
 from edgekit.distill.recipe import SHIPPED
 from edgekit.students import STUDENTS
 from edgekit.teachers import TEACHERS
+from edgekit.teachers.dinov2 import DinoEncoder
 from edgekit.train import fit
 from edgekit.train.data import loader
 from tests.workflows.shapes import SIDE, TINY, draw_shapes
@@ -34,6 +37,29 @@ def test_teaches_by_its_own_recipe(trained, shapes, name, tmp_path):
     header, *_, last = (line.split(",") for line in (tmp_path / "history.csv").read_text().splitlines())
     terms = {key: float(value) for key, value in zip(header, last, strict=True) if key.startswith("kd-")}
     assert list(terms) == [f"kd-{loss}" for loss in done["recipe"]["losses"]] and all(terms.values())
+
+
+def test_a_fading_teacher_leaves_the_end_of_training_to_the_labels(trained, shapes, tmp_path):
+    recipe, out = tmp_path / "recipe.yaml", tmp_path / "out"
+    # At so low a rate, and on one batch, only the fading changes the loss.
+    recipe.write_text("{losses: [fdd], weights: {fdd: 1}, schedule: {teacher_fade: 0.5, learning_rate: 1.0e-12}}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            loader.BatchLoader, "forward", lambda self, *_, whole=loader.BatchLoader.forward: whole(self, 0, 0)
+        )
+        workflows.distill(shapes, teacher=trained("dinov2-s"), student="ghost-pico", recipe=recipe, out=out, steps=4)
+    terms = np.loadtxt(out / "history.csv", delimiter=",", skiprows=1)[:, -1]
+    assert terms / terms[0] == pytest.approx([1, 1, 1, 0.5], rel=0.02)
+
+
+def test_a_frozen_encoder_sees_each_image_once_and_does_not_change(trained, shapes, tmp_path, monkeypatch):
+    teacher, seen, encode = trained("dinov2-s"), [], DinoEncoder.forward
+    monkeypatch.setattr(DinoEncoder, "forward", lambda self, pixels: seen.append(len(pixels)) or encode(self, pixels))
+    workflows.distill(shapes, teacher=teacher, student="ghost-pico", out=tmp_path, steps=8)
+    assert seen == [1] * 24 + [2]  # The training images, and one trial for the widths.
+    torch.manual_seed(0)
+    fresh, saved = MODELS["dinov2-s"].fitted((8,)).build(1, 2).frozen, Checkpoint.load(teacher).model.frozen
+    assert all(map(torch.equal, fresh.parameters(), saved.parameters()))
 
 
 def test_every_pair_of_families_has_a_recipe():

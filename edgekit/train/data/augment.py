@@ -40,10 +40,13 @@ class Crop(NamedTuple):
     boxes: torch.Tensor
     labels: torch.Tensor
     masks: torch.Tensor  # (M, S, S), where S is 0 for a model without masks.
+    tokens: torch.Tensor = torch.zeros(0, 0, 0)  # (rows, columns, width); empty unless they are cached.
+    to_image: np.ndarray = np.eye(3)  # Takes a point of a crop that is not yet flipped or joined to its image.
 
     def transformed(self, view: View) -> "Crop":
-        boxes = view.apply_to_boxes(self.boxes, len(self.pixels))
-        return Crop(view.apply_to_grid(self.pixels, 0), boxes, self.labels, view.apply_to_grid(self.masks, 1))
+        pixels, tokens = (view.apply_to_grid(grid, 0) for grid in (self.pixels, self.tokens))
+        boxes = view.apply_to_boxes(self.boxes, len(pixels))
+        return Crop(pixels, boxes, self.labels, view.apply_to_grid(self.masks, 1), tokens)
 
 
 def random_crop(
@@ -80,7 +83,8 @@ def random_crop(
     boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
     labels = np.append(labels[shown], IGNORE)
 
-    return Crop(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
+    crop = Crop(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
+    return crop._replace(to_image=affine(np.diag(1 / zoom), corner))
 
 
 def tilt(rng: np.random.Generator, crop: Crop) -> Crop:
@@ -97,7 +101,8 @@ def tilt(rng: np.random.Generator, crop: Crop) -> Crop:
     whole = np.hstack([moved - reach, moved + reach]).astype(np.float32)
     boxes = clip(whole, side, side)
     labels = np.where(area(boxes) >= MIN_VISIBLE * area(whole), crop.labels, IGNORE)
-    return Crop(torch.from_numpy(np.atleast_3d(pixels)), torch.from_numpy(boxes), torch.from_numpy(labels), crop.masks)
+    tilted = Crop(torch.from_numpy(np.atleast_3d(pixels)), torch.from_numpy(boxes), torch.tensor(labels), crop.masks)
+    return tilted._replace(to_image=crop.to_image @ np.linalg.inv(affine(matrix, side / 2 * (1 - matrix.sum(axis=1)))))
 
 
 def blend(rng: np.random.Generator, crop: Crop, background: torch.Tensor) -> Crop:
@@ -109,14 +114,22 @@ def blend(rng: np.random.Generator, crop: Crop, background: torch.Tensor) -> Cro
 
 def mosaic(crops: Sequence[Crop], across: int) -> Crop:
     """Join crops into a square, `across` to a side. One crop of that size would hold far fewer defects."""
-    pixels, boxes, labels, masks = zip(*crops, strict=True)
+    pixels, boxes, labels, masks, tokens, _ = zip(*crops, strict=True)
     side, whole = len(pixels[0]), across * len(pixels[0])
-    rows = [torch.cat(pixels[start : start + across], dim=1) for start in range(0, len(crops), across)]
     moved = [own + side * torch.tensor([place % across, place // across] * 2) for place, own in enumerate(boxes)]
     vertical = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
     seams = torch.cat([vertical, vertical[:, [1, 0, 3, 2]]])
     ignored, blank = torch.full((len(seams),), IGNORE), masks[0].new_zeros(len(seams), *masks[0].shape[1:])
-    return Crop(torch.cat(rows), *map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank])))
+    targets = map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank]))
+    return Crop(_tiled(pixels, across), *targets)._replace(tokens=_tiled(tokens, across))
+
+
+def affine(linear: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    return np.block([[linear, offset[:, None]], [0, 0, 1]])
+
+
+def _tiled(grids: Sequence[torch.Tensor], across: int) -> torch.Tensor:
+    return torch.cat([torch.cat(list(grids[start : start + across]), dim=1) for start in range(0, len(grids), across)])
 
 
 def _resized(image: np.ndarray, corner: np.ndarray, window: np.ndarray, side: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from edgekit.data import Sample
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Detector
 from edgekit.runtime.nms import suppress
+from edgekit.train.data.augment import affine
 from edgekit.train.data.sampler import LARGEST_CROP, CropSampler
 
 PER_IMAGE = 6
@@ -79,8 +80,10 @@ class HardNegativeMiner(nn.Module):
         sample = self._sampler.samples[index]
         x, y = rng.integers(np.maximum(np.array(sample.size) - LARGEST_CROP, 0) + 1)
         window = pad(self._sampler.images[sample][y : y + LARGEST_CROP, x : x + LARGEST_CROP], model.multiple)
-        outputs = model.decode(model(torch.tensor(window[None], device=self._sampler.device)))
-        boxes, scores = (output[0].cpu().numpy() for output in outputs)
+        inputs = [torch.tensor(window[None], device=self._sampler.device)]
+        if model.frozen and (tokens := self._sampler.tokens):
+            inputs.append(tokens.under(sample, affine(np.eye(2), np.array([x, y])), window.shape)[None])
+        boxes, scores = (output[0].cpu().numpy() for output in model.decode(model(*inputs)))
         thresholds = np.full(scores.shape[1], MIN_SCORE)
         boxes, scores, *_ = suppress(boxes, scores, thresholds, limit=2 * len(sample.boxes) + PER_IMAGE)
         boxes += (x, y, x, y)

@@ -16,6 +16,7 @@ from edgekit.nn.assign import IGNORE, Targets
 from edgekit.train.data.augment import Crop, CropSettings, Focus, blend, mosaic, random_crop, tilt
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.photometric import jitter_light, jitter_pair
+from edgekit.train.data.tokens import TokenCache
 from edgekit.train.data.views import Batch, allowed_views
 
 SMALLEST_CROP, LARGEST_CROP = 128, 640
@@ -69,6 +70,7 @@ class CropSampler:
     """`sampler(n)` is batch number n. Its randomness comes from n and the seed, so resuming needs no state.
 
     new_classes: those being added from a few boxes. They get most of the crops, and batches are halved for more steps.
+    tokens: a cache that holds every sample. Batches then carry their tokens.
     """
 
     def __init__(
@@ -81,9 +83,11 @@ class CropSampler:
         seed: Sequence[int],
         device: torch.device,
         new_classes: Sequence[int] = (),
+        tokens: TokenCache | None = None,
     ) -> None:
         self.samples = samples
         self.images = images
+        self.tokens = tokens
         self._every_view = allowed_views(symmetry)
         # A shared orientation is a cue, which turning half of the crops would erase.
         upright = [view for view in self._every_view if not view.swap]
@@ -117,13 +121,13 @@ class CropSampler:
         crops = [self._in_random_view(rng, self._crop(rng, focus, settings)) for focus in self._focuses(rng, negatives)]
         if (count := self.mosaic_side**2) > 1:
             crops = [mosaic(crops[start : start + count], self.mosaic_side) for start in range(0, len(crops), count)]
-        pixels, boxes, labels, masks = zip(*crops, strict=True)
+        pixels, boxes, labels, masks, tokens, _ = zip(*crops, strict=True)
         targets = Targets(
             pad_sequence(list(boxes), batch_first=True).to(self.device),
             pad_sequence(list(labels), batch_first=True, padding_value=IGNORE).to(self.device),
             pad_sequence(list(masks), batch_first=True).to(self.device) if self.mask_side else None,
         )
-        return Batch(torch.stack(pixels).to(self.device), targets)
+        return Batch(torch.stack(pixels).to(self.device), targets, tokens=torch.stack(tokens) if self.tokens else None)
 
     def _in_random_view(self, rng: np.random.Generator, crop: Crop) -> Crop:
         views = self._every_view if rng.random() < ANY_VIEW_SHARE else self.views
@@ -137,6 +141,8 @@ class CropSampler:
         if self._backgrounds and rng.random() < BLEND_SHARE:
             good = self._backgrounds[rng.integers(len(self._backgrounds))]
             crop = blend(rng, crop, random_crop(rng, self.images[good], (good, None), self.side, settings).pixels)
+        if self.tokens:
+            crop = crop._replace(tokens=self.tokens.under(focus[0], crop.to_image, crop.pixels.shape))
         pixels = jitter_pair(rng, crop.pixels.numpy()) if self.images.preprocessor.aligns else crop.pixels.numpy()
         return crop._replace(pixels=torch.from_numpy(jitter_light(rng, pixels)))
 

@@ -60,10 +60,16 @@ class Batch(NamedTuple):
     targets: Targets
     knowledge: Knowledge | None = None
     view: View = View()  # Relative to what the teacher saw.
+    tokens: Tensor | None = None  # (B, rows, columns, width), from a `TokenCache`.
+
+    @property
+    def inputs(self) -> tuple[Tensor, ...]:
+        return (self.pixels,) if self.tokens is None else (self.pixels, self.tokens)
 
     def transformed(self, view: View) -> "Batch":
         boxes, labels, masks = self.targets
         masks = None if masks is None else view.apply_to_grid(masks, 2)
         targets = Targets(view.apply_to_boxes(boxes, self.pixels.shape[1]), labels, masks)
         knowledge = view.apply_to_knowledge(self.knowledge) if self.knowledge else None
-        return Batch(view.apply_to_grid(self.pixels, 1).contiguous(), targets, knowledge, view)
+        pixels, *tokens = (view.apply_to_grid(grid, 1).contiguous() for grid in self.inputs)
+        return Batch(pixels, targets, knowledge, view, *tokens)
