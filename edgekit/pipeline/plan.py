@@ -2,6 +2,9 @@
 
 import math
 
+import numpy as np
+
+from edgekit.core.boxes import sides
 from edgekit.core.metrics import Accuracy
 from edgekit.pipeline.clock import Share
 from edgekit.pipeline.select import BASELINE, TEACHER
@@ -21,16 +24,20 @@ SHARES = {
 STAGES = tuple(SHARES)
 MIN_MARGIN = 0.02  # What two seeds of one model may differ by, however large the validation split is.
 PRUNE_FROM_AP50, PRUNE_FROM_BOXES = 0.9, 50
+FROZEN_FROM_BOXES = 100  # Augmentation hardly changes cached tokens, so fewer boxes would be learned by heart.
+TOKENS_PER_BOX = 1.5  # Along the longer side of a typical one.
 
 
 def teacher_for(data: TrainingSet, pretrained: bool) -> str:
     """Return the teacher that is likely to learn most in its share of the time."""
+    lengths = sides(np.concatenate([sample.boxes for sample in data.train])).max(axis=1)
     suits_frozen_features = (
         pretrained
         and best_device().type == "cpu"  # A GPU has the time to train a whole backbone.
         and not data.preprocessing.golden
-        and data.preprocessing.channels == 3
-        and data.tokens.affordable_side(data.train) <= COARSEST_TOKEN
+        and len(lengths) >= FROZEN_FROM_BOXES
+        and data.tokens.affordable_side(data.train) <= min(COARSEST_TOKEN, np.median(lengths) / TOKENS_PER_BOX)
+        and data.images.are_photographs(data.train)
     )
     return "dinov2-s" if suits_frozen_features else "effnetv2-fpn-s"
 

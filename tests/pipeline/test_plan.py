@@ -2,6 +2,7 @@ import shutil
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import edgekit
@@ -39,6 +40,38 @@ def test_only_a_model_that_is_known_to_have_learned_is_pruned():
     assert plan.why_not_prune(scoring(0.95), 500) is None
     assert "no accuracy to spare" in plan.why_not_prune(scoring(0.7), 500)
     assert "too few" in plan.why_not_prune(scoring(1), 5)
+
+
+@pytest.mark.parametrize(
+    ("change", "teacher"),
+    [
+        ({}, "dinov2-s"),
+        *(
+            (change, "effnetv2-fpn-s")
+            for change in [
+                {"pretrained": False},
+                {"device": "cuda"},
+                {"golden": True},
+                {"photographs": False},
+                {"boxes": 40},
+                {"box_side": 24},
+                {"token_side": 40, "box_side": 200},
+            ]
+        ),
+    ],
+    ids=str,
+)
+def test_the_teacher_is_chosen_by_the_data_and_the_device(monkeypatch, change, teacher):
+    suitable = {"pretrained": True, "device": "cpu", "golden": False, "photographs": True}
+    case = SimpleNamespace(**suitable | {"boxes": 200, "box_side": 50, "token_side": 20} | change)
+    monkeypatch.setattr(plan, "best_device", lambda: SimpleNamespace(type=case.device))
+    data = SimpleNamespace(
+        train=[SimpleNamespace(boxes=np.array([[0, 0, case.box_side, 10]] * case.boxes))],
+        preprocessing=case,
+        tokens=SimpleNamespace(affordable_side=lambda _: case.token_side),
+        images=SimpleNamespace(are_photographs=lambda _: case.photographs),
+    )
+    assert plan.teacher_for(data, case.pretrained) == teacher
 
 
 @pytest.fixture(scope="module")
