@@ -43,6 +43,11 @@ class Crop(NamedTuple):
     tokens: torch.Tensor = torch.zeros(0, 0, 0)  # (rows, columns, width); empty unless they are cached.
     to_image: np.ndarray = np.eye(3)  # Takes a point of a crop that is not yet flipped or joined to its image.
 
+    @classmethod
+    def of(cls, *arrays: np.ndarray, to_image: np.ndarray) -> "Crop":
+        pixels, boxes, labels, masks = map(torch.from_numpy, arrays)
+        return cls(pixels, boxes, labels, masks, to_image=to_image)
+
     def transformed(self, view: View) -> "Crop":
         pixels, tokens = (view.apply_to_grid(grid, 0) for grid in (self.pixels, self.tokens))
         boxes = view.apply_to_boxes(self.boxes, len(pixels))
@@ -83,8 +88,7 @@ def random_crop(
     boxes = np.vstack([boxes[shown], np.zeros(4)]).astype(np.float32)
     labels = np.append(labels[shown], IGNORE)
 
-    crop = Crop(*map(torch.from_numpy, (pixels, boxes, labels, masks)))
-    return crop._replace(to_image=affine(np.diag(1 / zoom), corner))
+    return Crop.of(pixels, boxes, labels, masks, to_image=affine(np.diag(1 / zoom), corner))
 
 
 def tilt(rng: np.random.Generator, crop: Crop) -> Crop:
@@ -101,8 +105,8 @@ def tilt(rng: np.random.Generator, crop: Crop) -> Crop:
     whole = np.hstack([moved - reach, moved + reach]).astype(np.float32)
     boxes = clip(whole, side, side)
     labels = np.where(area(boxes) >= MIN_VISIBLE * area(whole), crop.labels, IGNORE)
-    tilted = Crop(torch.from_numpy(np.atleast_3d(pixels)), torch.from_numpy(boxes), torch.tensor(labels), crop.masks)
-    return tilted._replace(to_image=crop.to_image @ np.linalg.inv(affine(matrix, side / 2 * (1 - matrix.sum(axis=1)))))
+    to_image = crop.to_image @ np.linalg.inv(affine(matrix, side / 2 * (1 - matrix.sum(axis=1))))
+    return Crop.of(np.atleast_3d(pixels), boxes, labels, crop.masks.numpy(), to_image=to_image)
 
 
 def blend(rng: np.random.Generator, crop: Crop, background: torch.Tensor) -> Crop:
@@ -120,8 +124,8 @@ def mosaic(crops: Sequence[Crop], across: int) -> Crop:
     vertical = torch.tensor([[x - SEAM, 0.0, x + SEAM, whole] for x in range(side, whole, side)])
     seams = torch.cat([vertical, vertical[:, [1, 0, 3, 2]]])
     ignored, blank = torch.full((len(seams),), IGNORE), masks[0].new_zeros(len(seams), *masks[0].shape[1:])
-    targets = map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank]))
-    return Crop(_tiled(pixels, across), *targets)._replace(tokens=_tiled(tokens, across))
+    all_boxes, all_labels, all_masks = map(torch.cat, ([*moved, seams], [*labels, ignored], [*masks, blank]))
+    return Crop(_tiled(pixels, across), all_boxes, all_labels, all_masks, _tiled(tokens, across))
 
 
 def affine(linear: np.ndarray, offset: np.ndarray) -> np.ndarray:
