@@ -1,4 +1,4 @@
-"""How `run` spends its time: the validation scores so far decide which stages are worth theirs."""
+"""How `run` spends its time: the data decide the teacher, and validation scores decide which stages pay."""
 
 import math
 
@@ -36,7 +36,7 @@ def teacher_for(data: TrainingSet, pretrained: bool) -> str:
         and best_device().type == "cpu"  # A GPU has the time to train a whole backbone.
         and not data.preprocessing.golden
         and len(lengths) >= FROZEN_FROM_BOXES
-        and data.tokens.affordable_side(data.train) <= min(COARSEST_TOKEN, np.median(lengths) / TOKENS_PER_BOX)
+        and data.tokens.affordable_side(data.to_crop) <= min(COARSEST_TOKEN, np.median(lengths) / TOKENS_PER_BOX)
         and data.images.are_photographs(data.train)
     )
     return "dinov2-s" if suits_frozen_features else "effnetv2-fpn-s"

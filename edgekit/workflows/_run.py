@@ -90,9 +90,8 @@ def run(
         speedup = pipeline.saved_job.get("speedup") if speedup is None else speedup
         settings = RunSettings.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
         family = spec_named(student, "student").family
-        training_set, start = _open_data_and_teacher(pipeline, data, teacher, update)
         good_images = find_images(good)
-        training_set = training_set.with_good_boards(good_images)
+        training_set, start = _open_data_and_teacher(pipeline, data, good_images, teacher, update)
         _check_good_boards(training_set, wanted)
         labeller, dataset = PseudoLabeller(training_set, start.manifest, unlabelled), training_set.dataset
         job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
@@ -122,7 +121,7 @@ def run(
 
 
 def _open_data_and_teacher(
-    pipeline: Pipeline, data: DataLike, teacher: PathLike | None, update: bool
+    pipeline: Pipeline, data: DataLike, good: Sequence[Path], teacher: PathLike | None, update: bool
 ) -> tuple[TrainingSet, Checkpoint | OnnxTeacher]:
     """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
     options, saved = pipeline.options, pipeline.saved_job.get("teacher")
@@ -130,16 +129,16 @@ def _open_data_and_teacher(
     start: Checkpoint | OnnxTeacher
     if name and name not in TEACHERS and Path(name).is_file():
         start, dataset = load_onnx_teacher(Path(name), data, pipeline.folder, options.bit_depth)
-        training_set = open_training_set(dataset, options, start.manifest)
+        training_set = open_training_set(dataset, options, start.manifest).with_good_boards(good)
     elif name and name not in TEACHERS and Path(name).exists():
         start = load_input(name, *(pipeline.folder / stage for stage in STAGES[1:]))
-        training_set = open_training_set(data, options, start.manifest)
+        training_set = open_training_set(data, options, start.manifest).with_good_boards(good)
     else:
         if name:
             spec_named(name, "teacher")  # A wrong name is refused before the images are read.
         resumed = pipeline.is_finished(TEACHER) and not (options.overwrite or update)
         keep = read_manifest(pipeline.folder / TEACHER).preprocessing if resumed else None
-        training_set = open_training_set(data, options, keep=keep)
+        training_set = open_training_set(data, options, keep=keep).with_good_boards(good)
         name = name or teacher_for(training_set, options.pretrained)
         start = training_set.new_detector(name, TEACHERS[name], options.pretrained and not resumed)
     if not training_set.validation:

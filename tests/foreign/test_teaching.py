@@ -1,3 +1,4 @@
+import re
 import shutil
 from contextlib import suppress
 
@@ -8,8 +9,10 @@ import torch
 import edgekit
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.data import Dataset, Sample
+from edgekit.foreign.forms import FORMS
 from edgekit.nn.head import flatten, to_boxes
 from edgekit.pipeline.inputs import load_onnx_teacher
+from edgekit.runtime.nms import OWN_MERGING
 from tests.foreign.graphs import as_yolo, colour_finder
 from tests.helpers import save_image, saved
 
@@ -19,7 +22,8 @@ def yolo(float_onnx, tmp_path):
     return saved(as_yolo(float_onnx, edgekit.load(float_onnx).classes), tmp_path / "yolo.onnx")
 
 
-def test_a_model_scores_the_same_in_a_foreign_form(float_onnx, yolo, boards):
+def test_a_model_scores_the_same_in_a_foreign_form(float_onnx, yolo, boards, monkeypatch):
+    monkeypatch.setitem(FORMS, "Ultralytics YOLO", FORMS["Ultralytics YOLO"]._replace(merging=OWN_MERGING))
     ours, theirs = (workflows.evaluate(model, boards) for model in (float_onnx, yolo))
     assert theirs["ap50"] > 0.5 and theirs["ap"] == pytest.approx(ours["ap"], abs=1e-3)
 
@@ -45,7 +49,8 @@ def test_run_takes_images_without_labels_and_reports_the_teacher_beside_its_stud
     history = np.genfromtxt(out / "student/history.csv", delimiter=",", names=True)
     assert (history["kdscore"] > 0).all() and (history["kdbox"] > 0).all()
     page = (out / "report.html").read_text("utf-8")
-    assert "<td>Yours: Ultralytics YOLO</td><td>1.000</td>" in page  # The labels are its own findings.
+    (ap50,) = re.findall(r"<td>Yours: Ultralytics YOLO</td><td>([\d.]+)</td>", page)
+    assert float(ap50) > 0.9  # The labels are its own findings, less those that repeat another.
     assert "a defect that it misses is not counted" in page
     assert edgekit.load(out / "model.onnx").manifest.escape_bound is None
 

@@ -67,6 +67,7 @@ def test_the_teacher_is_chosen_by_the_data_and_the_device(monkeypatch, change, t
     monkeypatch.setattr(plan, "best_device", lambda: SimpleNamespace(type=case.device))
     data = SimpleNamespace(
         train=[SimpleNamespace(boxes=np.array([[0, 0, case.box_side, 10]] * case.boxes))],
+        to_crop=[],
         preprocessing=case,
         tokens=SimpleNamespace(affordable_side=lambda _: case.token_side),
         images=SimpleNamespace(are_photographs=lambda _: case.photographs),
