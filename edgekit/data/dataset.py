@@ -10,6 +10,7 @@ from statistics import median_high
 
 import numpy as np
 
+from edgekit.core.boxes import sides
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import read_bytes
 from edgekit.core.images import Size, image_size, shrunk_size
@@ -58,6 +59,11 @@ class Sample:
 
 def box_counts(samples: Iterable[Sample]) -> Counter[int]:
     return Counter(label for sample in samples for label in sample.labels.tolist())
+
+
+def box_lengths(samples: Iterable[Sample]) -> np.ndarray:
+    """Return the longer side of every box."""
+    return sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1)
 
 
 def usual_sizes(samples: Iterable[Sample]) -> dict[str, Size]:

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from edgekit.core.boxes import sides
 from edgekit.core.metrics import Accuracy
+from edgekit.data.dataset import box_lengths
 from edgekit.pipeline.clock import Share
 from edgekit.pipeline.select import BASELINE, TEACHER
 from edgekit.pipeline.training_set import TrainingSet
@@ -30,7 +30,7 @@ TOKENS_PER_BOX = 1.5  # Along the longer side of a typical one.
 
 def teacher_for(data: TrainingSet, pretrained: bool) -> str:
     """Return the teacher that is likely to learn most in its share of the time."""
-    lengths = sides(np.concatenate([sample.boxes for sample in data.train])).max(axis=1)
+    lengths = box_lengths(data.train)
     suits_frozen_features = (
         pretrained
         and best_device().type == "cpu"  # A GPU has the time to train a whole backbone.

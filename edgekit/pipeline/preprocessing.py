@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgekit.core.boxes import sides
 from edgekit.core.manifest import Preprocessing
 from edgekit.data import Dataset, Sample
-from edgekit.data.dataset import usual_sizes
+from edgekit.data.dataset import box_lengths, usual_sizes
 from edgekit.data.similarity import bit_depth_of, signatures_of
 
 SMALL_BOX, LARGE_BOX = 16, 256  # Pixels. The coarsest head of a fast student is meant for the latter.
@@ -41,7 +40,7 @@ def choose_preprocessing(
 
 def _scale_for(samples: Sequence[Sample]) -> int:
     """Return what to divide the images' sides by, so that large boxes fit a crop and small ones stay visible."""
-    lengths = sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1)
+    lengths = box_lengths(samples)
     if not len(lengths):
         return 1
     small, large = np.quantile(lengths, [0.05, 0.9])

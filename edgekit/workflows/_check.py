@@ -6,13 +6,12 @@ from typing import TypedDict
 
 import numpy as np
 
-from edgekit.core.boxes import sides
 from edgekit.core.console import ProgressCallback, reporting_to
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike, refuse_existing, write_atomically
 from edgekit.data import DataLike, Sample
 from edgekit.data.checks import warnings_for
-from edgekit.data.dataset import box_counts
+from edgekit.data.dataset import box_counts, box_lengths
 from edgekit.data.formats import read_labels
 from edgekit.report.check_report import check_page
 
@@ -56,7 +55,7 @@ def check(
     with reporting_to(progress):
         dataset = read_labels(data)
         warnings = warnings_for(dataset)
-    lengths = sides(np.concatenate([sample.boxes for sample in dataset.samples])).max(axis=1)
+    lengths = box_lengths(dataset.samples)
     labels = np.concatenate([sample.labels for sample in dataset.samples])
     result: CheckResult = {
         "format": dataset.format,

@@ -13,10 +13,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from edgekit.core.boxes import SAME_OBJECT, TOUCHING, iou, sides
+from edgekit.core.boxes import SAME_OBJECT, TOUCHING, iou
 from edgekit.core.images import pad
 from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.data import Sample
+from edgekit.data.dataset import box_lengths
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.detector import Detector
 from edgekit.runtime.nms import suppress
@@ -41,7 +42,7 @@ class HardNegativeMiner(nn.Module):
     def __init__(self, sampler: CropSampler, shift: Shift = NO_SHIFT) -> None:
         super().__init__()
         self._sampler = sampler
-        lengths = sides(np.concatenate([sample.boxes for sample in sampler.samples])).max(axis=1)
+        lengths = box_lengths(sampler.samples)
         self._measures_shift = CENTRE_ERROR * np.linalg.norm(lengths) < MAX_SHIFT_ERROR * len(lengths)
         self.register_buffer("spots", torch.zeros(len(sampler.samples), PER_IMAGE, 5))
         self.register_buffer("scans", torch.tensor(0))

@@ -12,6 +12,7 @@ from edgekit.core.boxes import sides
 from edgekit.core.images import round_up
 from edgekit.core.manifest import Symmetry
 from edgekit.data import Sample
+from edgekit.data.dataset import box_lengths
 from edgekit.nn.assign import IGNORE, Targets
 from edgekit.train.data.augment import Crop, CropSettings, Focus, blend, mosaic, random_crop, tilt
 from edgekit.train.data.cache import ImageCache
@@ -44,7 +45,7 @@ class InputSpec(NamedTuple):
 
 def crop_side(samples: Sequence[Sample], needs: InputSpec) -> int:
     """Return a side that holds most boxes and fills the models' context, but fits the images."""
-    lengths = sides(np.concatenate([sample.boxes for sample in samples])).max(axis=1)
+    lengths = box_lengths(samples)
     most, nearly_all = np.quantile(lengths, [0.75, 0.9]) if len(lengths) else (0, 0)
     side = max(SMALLEST_CROP, min(2 * nearly_all, ROOMY_CROP), most, needs.context)
     image = max(max(sample.size) for sample in samples)
