@@ -14,6 +14,7 @@ from typing import Any
 import typer
 
 from edgekit import workflows
+from edgekit.checkpoint import read_manifest, spec_named
 from edgekit.cli.common import table
 from edgekit.core.files import write_json
 from edgekit.distill.recipe import find_recipe
@@ -38,8 +39,8 @@ def one_student(
         options |= {"losses": None if variant == "default" else variant.split("+"), "unlabelled": unlabelled}
         if variant != "default":
             options["recipe"] = out.with_name("recipe.yaml")
-            recipe = find_recipe("", "", "default").model_dump(mode="json") | {"reuse": STUDENT_REUSE}
-            write_json(options["recipe"], recipe)
+            recipe = find_recipe(read_manifest(teacher).architecture.family, spec_named(student).family)
+            write_json(options["recipe"], recipe.model_dump(mode="json") | {"reuse": STUDENT_REUSE})
         done = workflows.distill(data, teacher=teacher, student=student, out=out, **options)
     if not (file := out / "model.onnx").exists():
         workflows.export(out, out=file)

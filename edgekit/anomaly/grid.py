@@ -8,6 +8,7 @@ from edgekit.nn.detector import Detector, Knowledge
 from edgekit.nn.head import flatten, to_boxes
 from edgekit.nn.losses import quality_focal
 from edgekit.train.objective import Objective
+from edgekit.train.schedule import Schedule
 
 MIN_BLEMISH_PIXELS = 6  # A cell or a patch with fewer does not count as blemished.
 
@@ -17,6 +18,7 @@ class GridDetector(Detector):
 
     min_threshold = 0.0
     learns_blemishes = True  # Whether it is trained on painted blemishes too, and not only on good crops.
+    schedule: Schedule | None = None  # In place of the usual one.
 
     def __init__(self, backbone: nn.Module, neck: nn.Module, multiple: int, cell: int) -> None:
         super().__init__(backbone, neck, multiple)

@@ -1,7 +1,4 @@
-"""A Ghost network that learns what good boards look like by finding blemishes painted on them.
-
-As `compare`, it also sees a good picture of the same board, aligned.
-"""
+"""The network of `compare`. It sees a picture and a good one of the same board, and learns on painted blemishes."""
 
 from typing import ClassVar
 

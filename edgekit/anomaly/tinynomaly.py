@@ -20,12 +20,14 @@ from edgekit.nn.losses import Losses
 from edgekit.nn.spec import Spec
 from edgekit.train.data.views import Batch
 from edgekit.train.objective import Objective
+from edgekit.train.schedule import Schedule
 
 WINDOW, STEP = 64, 32  # In pixels of the image.
 SHRINK = 2  # A window is resized to a patch.
 PATCH = WINDOW // SHRINK
 DECODED_PATCHES, DISCRIMINATED_PATCHES = 32, 8  # In each batch.
 LOCALISATION_WEIGHT = 15
+PAPER_SCHEDULE = Schedule(optimiser="adam", learning_rate=1e-4, beta2=0.999, weight_decay=0)
 
 
 class Reconstruction(NamedTuple):
@@ -75,6 +77,7 @@ class Tinynomaly(GridDetector):
         self.floats = Patches()
         self.spec, self.planes = spec, planes
         self.learns_blemishes = "blemishes" not in spec.without
+        self.schedule = None if self.learns_blemishes else PAPER_SCHEDULE
 
     def forward(self, pixels: Tensor) -> Tensor:
         """Return the log distances. Each overlapping window is joined from 2×2 blocks, which exports well."""

@@ -29,6 +29,9 @@ BitDepth = Annotated[int | None, Option(metavar="N", help="The bit depth of a ca
 Group = Annotated[
     str | None, Option(metavar="REGEX|auto|image", help="Which images show one board, and so must stay in one split.")
 ]
+Region = Annotated[
+    str | None, Option(metavar="MASK|CORNERS", help='Where the board is: a mask file, or corners as "X,Y X,Y X,Y".')
+]
 Out = Annotated[Path, Option(metavar="DIR", help="The output folder. Repeat the command to resume.")]
 Json = Annotated[bool, Option("--json", help="Print only JSON.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace an existing output.")]

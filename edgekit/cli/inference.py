@@ -21,6 +21,7 @@ from edgekit.cli.common import (
     MaxFalseRejects,
     Model,
     Overwrite,
+    Region,
     Runtime,
     Scale,
     Set,
@@ -35,7 +36,8 @@ from edgekit.core.files import printable
 
 if TYPE_CHECKING:
     from edgekit.report.records import InspectionRow
-    from edgekit.workflows._evaluate import EscapesAndBound, Evaluation
+    from edgekit.workflows._evaluate import AnomalyEvaluation, EscapesAndBound, Evaluation
+    from edgekit.workflows._parts import PartsResult
     from edgekit.workflows._predict import PredictionRow
     from edgekit.workflows._threshold import ThresholdResult
 
@@ -108,9 +110,15 @@ def evaluate(
     runtime: Runtime = None,
     json: Json = False,
 ) -> None:
-    """Score a model on labelled images: average precision (AP), miss rate, precision, recall, F1 and escapes."""
+    """Score a model on labelled images: average precision (AP), miss rate, precision, recall, F1 and escapes.
 
-    def describe(scored: "Evaluation") -> Iterator[str]:
+    An anomaly model gets its image and pixel AUROC, and a count of the verdicts.
+    """
+
+    def describe(scored: "Evaluation | AnomalyEvaluation") -> Iterator[str]:
+        return _describe_anomalies(scored) if "image_auroc" in scored else describe_detector(scored)  # type: ignore[arg-type]
+
+    def describe_detector(scored: "Evaluation") -> Iterator[str]:
         rows = [("all", scored), *scored["per_class"].items()]
         title = f"{scored['split']}, {scored['images']} images"
         shown = {key: heading for key, heading in FIGURES.items() if key in scored}
@@ -130,6 +138,15 @@ def evaluate(
         runtime=runtime,
     )
     show(scored, json, describe)
+
+
+def _describe_anomalies(scored: "AnomalyEvaluation") -> Iterator[str]:
+    rows = ([name, *counts.values()] for name, counts in (("defective", scored["defective"]), ("good", scored["good"])))
+    yield from table([[f"{scored['split']}, {scored['images']} images", *scored["good"]], *rows])
+    image, pixel = (
+        "unknown" if each is None else f"{each:.3f}" for each in (scored["image_auroc"], scored["pixel_auroc"])
+    )
+    yield f"\nImage AUROC {image}, pixel AUROC {pixel}"
 
 
 def _describe_escapes(seen: "EscapesAndBound") -> Iterator[str]:
@@ -187,6 +204,26 @@ def threshold(
     show(fit, json, describe)
 
 
+def parts(
+    golden: Annotated[Path, Argument(metavar="GOLDEN", help="A picture of a correctly assembled board.")],
+    out: Annotated[Path, Option(metavar="FILE", help="Where to save the list, as a CSV file.")],
+    labels: Annotated[Path | None, Option(metavar="DATA", help="A dataset in which that picture is labelled.")] = None,
+    model: Annotated[Path | None, Option(metavar="MODEL", help="A detector of parts, in place of labels.")] = None,
+    overwrite: Overwrite = False,
+    json: Json = False,
+) -> None:
+    """List a golden board's parts, so that inspect can report those that are missing, extra, wrong or misplaced."""
+
+    def describe(listed: "PartsResult") -> Iterator[str]:
+        yield from table(
+            [["Class", "Parts"], *([printable(name), count] for name, count in listed["per_class"].items())]
+        )
+        yield f"Check the list in {out}, and edit its names and tolerances. A part that it lacks is not checked."
+        yield suggest("inspect", model or "MODEL", "IMAGE", "--golden", golden, "--parts", out)
+
+    show(workflows.parts(golden, out=out, labels=labels, model=model, overwrite=overwrite), json, describe)
+
+
 def inspect(
     model: Model,
     images: Annotated[
@@ -198,6 +235,10 @@ def inspect(
     ignore: Annotated[
         list[str] | None,
         Option(metavar="X1,Y1,X2,Y2", help="A region in which findings do not count. It can be repeated."),
+    ] = None,
+    region: Region = None,
+    parts: Annotated[
+        Path | None, Option(metavar="FILE", help="A list from edgekit parts, to check an assembled board against.")
     ] = None,
     anomaly: Annotated[
         Path | None, Option(metavar="MODEL", help="An anomaly model, to also mark whatever is unlike a good board.")
@@ -220,6 +261,8 @@ def inspect(
         scale=scale,
         bit_depth=bit_depth,
         ignore=ignore or (),
+        region=region,
+        parts=parts,
         anomaly=anomaly,
         out=out,
         threads=threads,
@@ -244,4 +287,4 @@ def _verdict_line(row: "InspectionRow") -> str:
     return printable(f"{row['verdict']:<6} {named}{row['reason'].removeprefix(named)}")
 
 
-COMMANDS = (predict, evaluate, threshold, inspect)
+COMMANDS = (predict, evaluate, threshold, parts, inspect)

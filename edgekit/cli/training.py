@@ -17,6 +17,7 @@ from edgekit.cli.common import (
     MaxFalseRejects,
     Out,
     Overwrite,
+    Region,
     Set,
     names_in,
     show,
@@ -24,6 +25,7 @@ from edgekit.cli.common import (
     table,
     thresholds_in,
 )
+from edgekit.core.files import printable
 
 if TYPE_CHECKING:
     from edgekit.pipeline.results import AnomalyResult, StageResult
@@ -40,7 +42,7 @@ Seed = Annotated[int, Option(help="The seed for random numbers.")]
 WithGolden = Annotated[bool, Option("--with-golden", help="Also show the model each image's golden board.")]
 Mirror = Annotated[bool, Option(help="Also train on mirrored images.")]
 Turn = Annotated[bool, Option(help="Also train on images turned by 90, 180 and 270 degrees.")]
-Pretrained = Annotated[bool, Option(help="Start a new teacher from downloaded weights. Other models ignore this.")]
+Pretrained = Annotated[bool, Option(help="Start a new teacher or memory from downloaded weights.")]
 Student = Annotated[str, Option(metavar="NAME", help="Choose ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Losses = Annotated[str | None, Option(help="Distil with these of the losses fcd,fdd,cd,mimic,score,box.")]
 Recipe = Annotated[str | None, Option(metavar="NAME|FILE", help="The distillation losses and their weights.")]
@@ -268,9 +270,13 @@ def anomaly(
     method: Annotated[
         str | None,
         Option(
-            metavar="compare|spotter|tinynomaly",
-            help="By default compare, or spotter if the pictures do not suit compare.",
+            metavar="memory|compare|tinynomaly",
+            help="By default memory, or compare if the pictures show nearly exact copies of a few boards.",
         ),
+    ] = None,
+    region: Region = None,
+    shrink: Annotated[
+        int | None, Option(metavar="N", help="Divide each side of the pictures by this. With 1, no detail is lost.")
     ] = None,
     pixel_loss: Annotated[float, Option(help="The weight of Tinynomaly's pixel loss.")] = 0,
     without: Annotated[str | None, Option(metavar="blemishes", help="Train Tinynomaly on good patches only.")] = None,
@@ -279,19 +285,30 @@ def anomaly(
     seed: Seed = 0,
     mirror: Mirror = False,
     turn: Turn = False,
+    pretrained: Pretrained = True,
     bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Learn what good boards look like, to catch defects that nobody labelled. This takes 10 minutes by default."""
+    """Learn what good boards look like, to catch defects that nobody labelled. This takes up to 10 minutes."""
 
     def describe(done: "AnomalyResult") -> Iterator[str]:
         yield f"The {done['model']} model learned from {done['trained_on']} images, and is saved in {out}."
-        yield f"Its threshold is {done['threshold']:.3g}, set on {len(done['held_out'])} held-out images."
-        yield f"It finds {done['caught']:.0%} of the test blemishes that were painted on the held-out images."
-        yield suggest("inspect", "MODEL", "IMAGE", "--anomaly", out / "model.onnx")
+        if done["shrink"] > 1:
+            yield f"It sees them with each side divided by {done['shrink']}. For finer defects, give a lower --shrink."
+        scores, threshold = done["held_out"], done["threshold"]
+        stopped = [
+            printable(name) for name in sorted(scores, key=lambda name: -scores[name]) if scores[name] >= threshold
+        ]
+        yield f"At its threshold of {threshold:.3g}, it would stop {len(stopped)} of {len(scores)} good images as new."
+        if stopped:
+            yield f"Check that these are really good: {', '.join(stopped[:5])}."
+        yield f"It finds {done['caught']:.0%} of the test blemishes that were painted on good images."
+        yield suggest("inspect", out / "model.onnx", "IMAGE")
 
-    options = _keywords(context, method=method, pixel_loss=pixel_loss, without=names_in(without) or ())
+    options = _keywords(
+        context, method=method, region=region, shrink=shrink, pixel_loss=pixel_loss, without=names_in(without) or ()
+    )
     show(workflows.anomaly(good, out=out, **options), json, describe)
 
 

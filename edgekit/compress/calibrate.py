@@ -7,8 +7,8 @@ from statistics import fmean
 import torch
 from torch import Tensor, nn
 
-from edgekit.compress.int8 import Int8Conv, Quantized
-from edgekit.nn.blocks import Concat, Patches, Upsample
+from edgekit.compress.int8 import COPIES, Int8Conv, Quantized
+from edgekit.nn.blocks import Patches
 
 
 @torch.no_grad()
@@ -32,7 +32,7 @@ def calibrate(model: nn.Module, batches: Sequence[Tensor]) -> None:
         peaks[quantizer].append(output.abs().max().item())
         if output.min() < 0:
             signed.add(quantizer)
-        if isinstance(quantizer.layer, Concat | Upsample):  # If they share their inputs' scale, these are plain copies.
+        if isinstance(quantizer.layer, COPIES):
             sharing = tied[quantizer].union(*(tied[producers[x]] for x in inputs))
             tied.update(dict.fromkeys(sharing, sharing))
 

@@ -13,7 +13,8 @@ WEIGHT_LIMIT = 63
 SMALLEST_RANGE = 1e-3  # Keeps a dead channel's bias inside int32.
 SIGNED_ZERO = 128
 
-QUANTIZED_OUTPUTS = (Patches, Conv, Add, Concat, Multiply, Upsample, nn.AvgPool2d, nn.Sigmoid, nn.Hardsigmoid)
+COPIES = (Concat, Upsample, nn.MaxPool2d)  # If these share their inputs' scale, they need no arithmetic.
+QUANTIZED_OUTPUTS = (*COPIES, Patches, Conv, Add, Multiply, nn.AvgPool2d, nn.Sigmoid, nn.Hardsigmoid)
 
 
 class Quantized(nn.Module):

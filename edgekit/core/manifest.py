@@ -61,6 +61,14 @@ class Architecture(Record):
     floats: tuple[str, ...] = ()  # The layers of an INT8 model that are too sensitive to be rounded.
 
 
+class StoredRegion(Record):
+    """Where the board lies in one good picture. Both are image files in base64, at the model's scale."""
+
+    picture: str
+    mask: str
+    follows: bool  # Whether the board is looked for in each picture, or the region stays in one place.
+
+
 class Preprocessing(Record):
     channels: Literal[1, 3]
     golden: bool
@@ -71,6 +79,7 @@ class Preprocessing(Record):
     usual_size: tuple[Side, Side]  # Width and height of the training images, after that.
     largest_size: tuple[Side, Side]
     references: tuple[str, ...] = ()  # Golden boards that the model brings with it: image files, in base64.
+    region: StoredRegion | None = None
 
     @property
     def planes(self) -> int:

@@ -30,13 +30,18 @@ def filled(outline: Sequence[Sequence[float]], size: tuple[int, int]) -> RunLeng
     return coco.merge(coco.frPyObjects([list(polygon) for polygon in outline], height, width))
 
 
+def mask_of(outline: Sequence[Sequence[float]], size: tuple[int, int]) -> np.ndarray:
+    """Return an (H, W) bool picture of an outline."""
+    return _coco().decode(filled(outline, size)).astype(bool)
+
+
 def grid_over(outline: Outline, frame: np.ndarray, side: int) -> np.ndarray:
     """Return a (side, side) bool picture of the outline within the box `frame`."""
     if not outline:
         return np.zeros((side, side), bool)
     scale = side / (frame[2:] - frame[:2])
     moved = [((np.reshape(polygon, (-1, 2)) - frame[:2]) * scale).ravel().tolist() for polygon in outline]
-    return _coco().decode(filled(moved, (side, side))).astype(bool)
+    return mask_of(moved, (side, side))
 
 
 @dataclass(frozen=True)

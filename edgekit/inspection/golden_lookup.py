@@ -1,11 +1,17 @@
 """What `--golden` and `golden=` stand for: no board, one board, or a folder of them."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
+from edgekit.core.boxes import centres
 from edgekit.core.errors import EdgekitError
-from edgekit.core.images import ImageBytes, ImageLike, check_image_type, name_of
+from edgekit.core.images import ImageBytes, ImageLike, check_image_type, image_size, name_of
 from edgekit.data.golden import GoldenBoards
+from edgekit.inspection.parts import Part
+from edgekit.inspection.regions import within
 
 
 class GoldenLookup:
@@ -22,6 +28,15 @@ class GoldenLookup:
                 f"{name_of(image)} has no name by which to find its golden board in {self._golden.place}"
             )
         return self._golden.match(Path(name_of(image)))
+
+    def check_holds(self, parts: Sequence[Part], file: object) -> None:
+        """Refuse a list of parts that cannot be of this golden board."""
+        golden = self._golden.place if isinstance(self._golden, GoldenBoards) else self._golden
+        if golden is None or (isinstance(golden, Path) and golden.is_dir()):
+            raise EdgekitError(f"give the one golden board that {file} was made from, with --golden or golden=")
+        for part in parts:
+            if not within(centres(part.box)[None], np.array([[0, 0, *image_size(golden)]])).all():
+                raise EdgekitError(f"{file}: {part.name} lies outside the golden board {name_of(golden)}")
 
     def boards_among(self, images: list[Path], folder: Path) -> list[Path]:
         """Return a folder's images without the golden boards that lie in it, unless it holds nothing else."""

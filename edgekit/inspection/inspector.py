@@ -2,7 +2,7 @@
 
 import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal, NamedTuple, overload
@@ -10,18 +10,23 @@ from typing import Literal, NamedTuple, overload
 import numpy as np
 
 from edgekit.core.boxes import Detections, centres
-from edgekit.core.errors import EdgekitError, reading
+from edgekit.core.errors import EdgekitError
+from edgekit.core.files import PathLike
 from edgekit.core.images import ImageLike, Size, check_image_type, name_of
 from edgekit.core.picture_stats import CELL, PictureStats
 from edgekit.inspection import picture_checks as checks
-from edgekit.inspection.golden_findings import compare_with_golden, on_golden
+from edgekit.inspection.assembly import FAULT_CLASSES, AssemblyCheck, PartsReport, Seen
+from edgekit.inspection.golden_findings import compare_with_golden
 from edgekit.inspection.golden_lookup import GoldenLookup
 from edgekit.inspection.learning import not_learned
+from edgekit.inspection.parts import read_parts
 from edgekit.inspection.picture_range import NARROW_LIGHT
-from edgekit.inspection.regions import Region, as_boxes, regions_beside, within
+from edgekit.inspection.regions import Region, as_boxes, regions_beside
+from edgekit.inspection.views import View, Views
 from edgekit.runtime.align import MAX_GAIN, Alignment
 from edgekit.runtime.predictor import Images, Predictor
 from edgekit.runtime.preprocess import Frame, Preprocessor, stacked_with
+from edgekit.runtime.region import BoardRegion, RegionLike
 
 Verdict = Literal["PASS", "FAIL", "REVIEW", "ERROR"]
 Heat = tuple[np.ndarray, np.ndarray]  # An anomaly model's (N, 4) cells and their (N,) scores.
@@ -37,6 +42,7 @@ class Inspection(NamedTuple):
     doubts: tuple[str, ...] = ()  # What would keep the board from a PASS even if nothing were found.
     score: float | None = None  # The first model's highest on the board, even if it is under the threshold.
     fingerprint: int | None = None  # The same for two pictures only if their pixels are, whatever their files hold.
+    parts: PartsReport | None = None
 
     def doubting(self, *doubts: str) -> "Inspection":
         """Return this result with more reasons not to trust it. A PASS becomes a REVIEW."""
@@ -52,14 +58,9 @@ class _Board(NamedTuple):
 
     image: ImageLike
     frames: list[Frame]  # One for each model.
-    alignment: Alignment | None
-    ignored: np.ndarray
+    view: View  # The first model's.
+    parts_view: View | None
     doubts: list[str]
-    fingerprint: int
-
-    def counts(self, boxes: np.ndarray) -> np.ndarray:
-        """Return a mask of the boxes that lie outside the ignored regions."""
-        return ~within(on_golden(centres(boxes), self.alignment, self.frames[0].scale), self.ignored)
 
 
 class Inspector:
@@ -70,6 +71,8 @@ class Inspector:
     scale: how many times as large things appear as in training. Without it, a board of a doubtful size does not pass.
     bit_depth: the camera's, for 16-bit files and arrays. By default, the one stored with the model.
     ignore: boxes in the golden board's pixels, or without one in each image's.
+    region: where the board is, likewise: the corners of a polygon, or the path of a mask. Nothing else counts.
+    parts: a list of the golden board's parts, each of which is checked.
     anomaly: a model of good boards, whose regions are added as "unknown". `model` may be one itself.
     """
 
@@ -81,6 +84,8 @@ class Inspector:
         scale: float | None = None,
         bit_depth: int | None = None,
         ignore: Iterable[Region] = (),
+        region: RegionLike | None = None,
+        parts: PathLike | None = None,
         anomaly: Predictor | None = None,
     ) -> None:
         if anomaly and not anomaly.manifest.anomaly:
@@ -88,17 +93,20 @@ class Inspector:
         if golden is None and model.manifest.preprocessing.golden:
             raise EdgekitError("this model was trained with golden boards; give one with --golden or golden=")
         self.models = [each.for_camera(scale, bit_depth) for each in (model, anomaly) if each]
-        self.classes = tuple(name for each in self.models for name in each.classes)
         self.goldens = GoldenLookup(golden)
+        self.region = None if region is None else BoardRegion(region)
+        self.parts = read_parts(Path(parts)) if parts else []
+        if self.parts:
+            self.goldens.check_holds(self.parts, parts)
         self._trusts_scale, self._ignored = scale is not None, as_boxes(ignore)
-        # What is only unknown never fails a board.
-        self._fail_scores = np.array(
-            [
-                np.inf if each.manifest.anomaly else each.manifest.fail_score
-                for each in self.models
-                for _ in each.classes
-            ]
-        )
+        # Parts are compared in full detail, however far the model shrinks a picture.
+        first = self.models[0].preprocessor
+        self._for_parts = Preprocessor(first.channels, scale or 1, bit_depth=first.bit_depth)
+        self._detects_parts = not model.manifest.anomaly and any(part.label in model.classes for part in self.parts)
+        fail_scores = [(name, each.fail_score) for each in self.models for name in each.classes]
+        fail_scores += [(name, model.manifest.fail_score) for name in FAULT_CLASSES if self.parts]
+        self.classes = tuple(name for name, _ in fail_scores)
+        self._fail_scores = np.array([score for _, score in fail_scores])
 
     @overload
     def inspect(self, image: ImageLike) -> Inspection: ...
@@ -130,32 +138,21 @@ class Inspector:
         return [result._replace(ms=1000 * (time.perf_counter() - started) / len(images)) for result in results]
 
     def _prepare(self, image: ImageLike) -> _Board:
-        first = self.models[0].preprocessor
-        plain, stats = _measured(first, image)
         golden = self.goldens.match(image)
         ignored = np.vstack([self._ignored, regions_beside(golden)]) if isinstance(golden, Path) else self._ignored
-        alignment = None if golden is None else first.align(plain, image, golden)
-        frames: list[Frame] = []
-        doubts: list[str] = []
+        views = Views(image, golden, self.region, ignored)
+        view, frames, doubts = views.of(self.models[0].preprocessor), [], list[str]()
         for model in self.models:
-            own = model.preprocessor
-            same = (own.channels, own.scale, own.bit_depth) == (first.channels, first.scale, first.bit_depth)
-            frame, own_stats = (plain, stats) if same else _measured(own, image)
-            if alignment and model.manifest.preprocessing.golden:
-                frames.append(stacked_with(frame, alignment))
+            own = views.of(model.preprocessor, aligned=bool(self.region))
+            if own.alignment and model.manifest.preprocessing.golden:
+                frames.append(stacked_with(own.frame, own.alignment))
             else:
-                frames.append(own.with_reference(frame, image))
-            doubts += self._model_doubts(model, frames[-1], own_stats)
-        if alignment:
-            doubts += self._golden_doubts(stats, alignment, plain.scale, ignored)
-        return _Board(
-            image,
-            frames,
-            alignment,
-            ignored,
-            list(dict.fromkeys(doubts)),
-            hash((stats.levels, zlib.crc32(stats.blocks.data))),
-        )
+                frames.append(model.preprocessor.with_reference(own.frame, image))
+            doubts += self._model_doubts(model, frames[-1], own.stats)
+        if view.alignment:
+            doubts += self._golden_doubts(view, view.alignment)
+        parts_view = views.of(self._for_parts) if self.parts else None
+        return _Board(image, frames, view, parts_view, list(dict.fromkeys(doubts)))
 
     def _model_doubts(self, model: Predictor, frame: Frame, stats: PictureStats) -> Iterator[str]:
         manifest = model.manifest
@@ -173,9 +170,7 @@ class Inspector:
                 faults = checks.faults_against_golden(stats.levels, frame.alignment.source.levels, MAX_GAIN)
                 yield from _described(faults, "the good board in the model")
 
-    def _golden_doubts(
-        self, stats: PictureStats, alignment: Alignment, scale: float, ignored: np.ndarray
-    ) -> Iterator[str]:
+    def _golden_doubts(self, view: View, alignment: Alignment) -> Iterator[str]:
         manifest = self.models[0].manifest
         # A model that sees the golden board is shown it in the picture's own light.
         light = (
@@ -185,45 +180,62 @@ class Inspector:
             if manifest.preprocessing.golden
             else NARROW_LIGHT
         )
-        if faults := list(checks.faults_against_golden(stats.levels, alignment.source.levels, light)):
+        if faults := list(checks.faults_against_golden(view.stats.levels, alignment.source.levels, light)):
             yield from _described(faults, "the golden board")
             return
-        unlike = checks.unlike_cells(stats.blocks, alignment.golden)
-        places = (np.argwhere(unlike)[:, ::-1] + 0.5) * CELL * scale
-        share = np.count_nonzero(~within(on_golden(places, alignment, scale), ignored)) / unlike.size
+        unlike = checks.unlike_cells(view.stats.blocks, alignment.golden)
+        places = (np.argwhere(unlike)[:, ::-1] + 0.5) * CELL * view.frame.scale
+        share = np.count_nonzero(view.counts(places)) / unlike.size
         if share > checks.UNLIKE_SHARE:
             yield f"{share:.0%} of the picture does not resemble the golden board"
 
     def _conclude(self, board: _Board, outputs: Sequence[list[np.ndarray]]) -> Inspection:
-        size = board.frames[0].size
-        model, doubts = self.models[0], board.doubts
-        found, heat = _find(model, outputs[0], board)
-        if found and board.alignment and not (model.manifest.anomaly or model.manifest.preprocessing.golden):
-            found, absent = compare_with_golden(model, found, outputs[0], board.frames[0], board.alignment)
-            # A detector of parts would otherwise pass a board that lacks one.
-            if absent := absent.select(board.counts(absent.boxes) & (absent.scores >= model.manifest.fail_score)):
-                doubts = [*doubts, f"the golden board has {_listed(absent)} that this board lacks"]
+        model, view, doubts = self.models[0], board.view, [*board.doubts]
+        found, heat = _find(model, outputs[0], view)
+        seen = Seen(found[:0], found[:0])
+        if found and view.alignment and not (model.manifest.anomaly or model.manifest.preprocessing.golden):
+            new, absent = compare_with_golden(model, found, outputs[0], board.frames[0], view.alignment)
+            seen, found = (Seen(found, new), found[:0]) if self._detects_parts else (seen, new)
+            absent = absent.select(view.counts(centres(absent.boxes)) & (absent.scores >= model.fail_score))
+            # Without a list, a detector of parts would otherwise pass a board that lacks one.
+            if absent and not self._detects_parts:
+                doubts.append(f"the golden board has {_listed(absent)} that this board lacks")
         if len(self.models) > 1:
-            unknown, heat = _find(self.models[1], outputs[1], board)
-            found = found.followed_by(unknown) if unknown else replace(found, classes=self.classes)
-        found = replace(found, image=board.image)
-        names, score = _listed(found), float(outputs[0][1].max())
-        result = Inspection("PASS", "nothing found", found, size, heat=heat, score=score, fingerprint=board.fingerprint)
-        if (found.scores >= self._fail_scores[found.labels]).any():
-            result = result._replace(verdict="FAIL", reason=f"found {names}")
-        elif found:
-            result = result._replace(verdict="REVIEW", reason=f"only doubtful or unknown findings: {names}")
+            unknown, heat = _find(self.models[1], outputs[1], view)
+            found = _joined(found, unknown)
+        check = None
+        if board.parts_view and board.parts_view.alignment:
+            check = AssemblyCheck(self.parts, board.parts_view.frame, board.parts_view.alignment, seen)
+            found, doubts = _joined(found, check.findings()), doubts + check.doubts
+        result = Inspection(
+            *self._verdict(found, check),
+            replace(found, image=board.image),
+            view.frame.size,
+            heat=heat,
+            score=float(outputs[0][1].max()),
+            fingerprint=hash((view.stats.levels, zlib.crc32(view.stats.blocks.data))),
+            parts=check.report() if check else None,
+        )
         return result.doubting(*doubts)
 
+    def _verdict(self, found: Detections, check: AssemblyCheck | None) -> tuple[Verdict, str]:
+        listed = _listed(found, check.names() if check else None)
+        if (found.scores >= self._fail_scores[found.labels]).any():
+            return "FAIL", f"found {listed}"
+        if found:
+            return "REVIEW", f"only doubtful or unknown findings: {listed}"
+        return "PASS", f"all {len(self.parts)} parts are in place" if check else "nothing found"
 
-def _measured(preprocessor: Preprocessor, image: ImageLike) -> tuple[Frame, PictureStats]:
-    frame = preprocessor.alone(image)
-    with reading(name_of(image)):
-        return frame, checks.measure_board(frame.pixels)
+
+def _joined(found: Detections, others: Detections) -> Detections:
+    """Masks are kept if there is nothing to add."""
+    return found.followed_by(others) if others else replace(found, classes=found.classes + others.classes)
 
 
-def _listed(found: Detections) -> str:
-    return ", ".join(f"{count} {name}" for name, count in found.counts().items())
+def _listed(found: Detections, members: Mapping[str, Sequence[str]] | None = None) -> str:
+    """members: by class, the names of the things that were found."""
+    named = {label: f" ({', '.join(names)})" for label, names in (members or {}).items()}
+    return ", ".join(f"{count} {label}{named.get(label, '')}" for label, count in found.counts().items())
 
 
 def _described(faults: Iterable[str], standard: str = "") -> list[str]:
@@ -231,12 +243,11 @@ def _described(faults: Iterable[str], standard: str = "") -> list[str]:
     return [f"{f'compared with {standard}, ' if standard else ''}the picture is {listed}"] if listed else []
 
 
-def _find(model: Predictor, outputs: list[np.ndarray], board: _Board) -> tuple[Detections, Heat | None]:
-    """Return what a model finds outside the ignored regions, and its heat if it is an anomaly model."""
-    size = board.frames[0].size
+def _find(model: Predictor, outputs: list[np.ndarray], view: View) -> tuple[Detections, Heat | None]:
+    """Return what a model finds in the places that count, and its heat if it is an anomaly model."""
     if not model.manifest.anomaly:
-        found = model.finish(outputs, size)
-        return found.select(board.counts(found.boxes)), None
+        found = model.finish(outputs, view.frame.size)
+        return found.select(view.counts(centres(found.boxes))), None
     # Cell by cell, or a defect beside a serial number would join its region and be dropped with it.
-    cells, scores = outputs[0], outputs[1] * board.counts(outputs[0])[:, None]
-    return model.finish([cells, scores], size), (cells, scores[:, 0])
+    cells, scores = outputs[0], outputs[1] * view.counts(centres(outputs[0]))[:, None]
+    return model.finish([cells, scores], view.frame.size), (cells, scores[:, 0])

@@ -1,14 +1,13 @@
-"""The `anomaly` stage: learn good boards, then set the threshold on the held-out ones."""
+"""The `anomaly` stage of the methods that train: learn good boards, then set the threshold on the held-out ones."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-import numpy as np
 import torch
 
 from edgekit.anomaly.grid import GridDetector
+from edgekit.anomaly.limit import steady_limit
 from edgekit.anomaly.sampler import BlemishSampler
 from edgekit.checkpoint import Checkpoint
 from edgekit.core.manifest import StepDetails
@@ -20,8 +19,7 @@ from edgekit.train.data.loader import BatchLoader
 from edgekit.train.device import best_device
 
 MAX_BLEMISHES, REUSE = 5, 3
-PASSING_SHARE = 0.95  # At least this share of the held-out boards stays below the threshold.
-HEADROOM = 0.2  # From the highest of their scores to the threshold, in logits.
+EXPECTED_SPREAD = 0.3  # Of the highest logits of good pictures.
 TRIAL_BATCHES = 4
 
 
@@ -34,15 +32,17 @@ class Anomaly(Stage):
         blemishes = MAX_BLEMISHES if model.learns_blemishes else 0
         sampler = BlemishSampler(data.train, data.images, data.symmetry, data.seed, best_device(), blemishes)
         objective = model.objective()
-        training = Training(objective, BatchLoader(sampler, objective, REUSE), schedule_for(self.start))
+        training = Training(
+            objective, BatchLoader(sampler, objective, REUSE), model.schedule or schedule_for(self.start)
+        )
         checkpoint = Checkpoint(model, self.start.manifest.changed(anomaly=True))
         return Draft(checkpoint, StepDetails(trained_on=len(data.train)), training)
 
     def finish(self, draft: Draft, data: TrainingSet) -> Draft:
         model, predictor = cast(GridDetector, draft.checkpoint.model), draft.checkpoint.predictor()
         scores = [float(predictor.run(predictor.read(board.image))[1].max()) for board in data.validation]
-        highest = float(np.quantile(scores, PASSING_SHARE, method="higher").clip(1e-9, 1))
-        threshold = max(model.min_threshold, highest / (highest + (1 - highest) * math.exp(-HEADROOM)))
+        limit = steady_limit(torch.tensor(scores).logit(1e-7).tolist(), len(scores), EXPECTED_SPREAD)
+        threshold = max(model.min_threshold, torch.tensor(limit.score).sigmoid().item())
         checkpoint = Checkpoint(model, draft.checkpoint.manifest.changed(thresholds={UNKNOWN: threshold}))
         details = StepDetails(held_out=tuple(round(each, 4) for each in scores), caught=_caught(model, data, threshold))
         return Draft(checkpoint, draft.details | details)

@@ -1,69 +1,108 @@
-"""Pictures of good boards made ready to train an anomaly model on, with some held out to set its threshold."""
+"""Pictures of good boards made ready to train an anomaly model on."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from edgekit.anomaly import COMPARE, MEMORY
 from edgekit.core.errors import EdgekitError, reading
-from edgekit.core.images import packed, unpacked
 from edgekit.core.listing import files_in, find_images, some_of
-from edgekit.core.manifest import BY_IMAGE
+from edgekit.core.manifest import BY_IMAGE, Preprocessing
 from edgekit.data import Dataset, Sample, open_dataset
+from edgekit.data.dataset import usual_sizes
 from edgekit.data.formats import NoLabels
 from edgekit.data.similarity import boards_of, signatures_of
 from edgekit.data.tree import Tree
 from edgekit.inspection.picture_checks import measure_board
 from edgekit.pipeline.options import Options
 from edgekit.pipeline.preprocessing import choose_preprocessing
+from edgekit.pipeline.references import MAX_REFERENCES, are_copies, find_references, with_region
 from edgekit.pipeline.training_set import TrainingSet
-from edgekit.runtime.preprocess import Preprocessor, Unmatched
+from edgekit.runtime.preprocess import Preprocessor
+from edgekit.runtime.region import BoardRegion
+from edgekit.runtime.runner import Limits
 from edgekit.runtime.unknown import UNKNOWN
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.tokens import TokenCache
 
-MIN_PICTURES, MIN_SIDE = 5, 64
+MIN_PICTURES, MIN_SIDE = 4, 64
 HELD_OUT_SHARE, MAX_HELD_OUT = 0.2, 100
-MAX_REFERENCES = 16
+# A memory sees a picture with the area of a square of the first side. If that would lose too much, up to the second.
+QUICK_SIDE, QUICK_SHRINK, LARGEST_SIDE = 448, 3, 896
 
 
-def open_good_boards(place: Path, options: Options, find_references: bool) -> TrainingSet:
-    """Read a plain folder of good boards, or the good training images of a labelled dataset.
-
-    find_references: whether to store a picture of each board in the preprocessing, for the model to compare with.
-    That is done only if the boards are few and each has several pictures.
-    """
+def open_good_boards(
+    place: Path,
+    options: Options,
+    method: str | None = None,
+    region: BoardRegion | None = None,
+    shrink: int | None = None,
+) -> tuple[TrainingSet, str]:
+    """Read a plain folder of good boards, or the good training images of a labelled dataset, and choose a method."""
     samples = _good_pictures(place)
     everything = Dataset("images", place, (UNKNOWN,), {"train": samples})
-    preprocessing = choose_preprocessing(everything, bit_depth=options.bit_depth)
-    plain = Preprocessor.of(preprocessing)
+    chosen = choose_preprocessing(everything, bit_depth=options.bit_depth)
     for sample in samples:
         with reading(f"{sample.image} cannot be learned as a good board"):
-            measure_board(plain.pixels(sample.image))
-    count = min(MAX_HELD_OUT, round(HELD_OUT_SHARE * len(samples)))
-    references = _references(samples, Preprocessor.of(preprocessing)) if find_references else {}
-    if len(samples) - len(references) <= count:
-        references = {}
-    preprocessing = preprocessing.model_copy(update={"references": tuple(references.values())})
+            measure_board(Preprocessor.of(chosen).pixels(sample.image))
 
-    # One picture of each board stays in training if possible, and the others are held out evenly from all boards.
+    def at_scale(scale: int) -> tuple[Preprocessing, list[str]]:
+        sizes = usual_sizes(sample.shrunk(scale) for sample in samples)
+        if min(sizes["usual_size"]) < MIN_SIDE:
+            raise EdgekitError(f"--shrink {scale} would leave less than {MIN_SIDE} pixels of a side")
+        scaled = chosen.model_copy(update={"scale": scale, **sizes})
+        return with_region(scaled, samples, region) if region else (scaled, [])
+
+    preprocessing, warnings = at_scale(shrink or 1)
+    count = min(MAX_HELD_OUT, round(HELD_OUT_SHARE * len(samples)))
+    references = find_references(samples, preprocessing) if method in (None, COMPARE) else {}
+    if references and len(samples) - len(references) > count:
+        preprocessing = preprocessing.model_copy(update={"references": tuple(references.values())})
+        method = method or (COMPARE if are_copies(samples, preprocessing) else MEMORY)
+    elif method == COMPARE:
+        raise EdgekitError(
+            f"--method compare needs several pictures each of at most {MAX_REFERENCES} boards, "
+            f"and {place} does not have those"
+        )
+    held_out: list[Sample] = []
+    if (method := method or MEMORY) == MEMORY:  # It scores each picture against the others, so it holds none out.
+        preprocessing, warnings = at_scale(shrink or _shrink_for_memory(chosen))
+        if max(preprocessing.largest_size) > (most := min(Limits().largest)):
+            raise EdgekitError(f"a memory sees at most {most} pixels of a side. Give a larger --shrink")
+    else:
+        held_out, unseen = _held_out(samples, set(references), count)
+        if unseen:
+            warnings.append(
+                f"some held-out pictures show boards unlike any in training ({some_of(unseen)}), so the threshold "
+                "may be too high. Give several pictures of each board"
+            )
+
+    train = [sample for sample in samples if sample not in held_out]
+    dataset = replace(everything, splits={"train": train, "val": held_out})
+    train = [sample.shrunk(preprocessing.scale) for sample in train]
+    images, fingerprint = ImageCache(Preprocessor.of(preprocessing)), everything.fingerprint()
+    tokens = TokenCache(images, options.minutes, options.steps)
+    data = TrainingSet(
+        dataset, train, preprocessing, images, tokens, options.symmetry, options.seed, BY_IMAGE, fingerprint, warnings
+    )
+    return data, method
+
+
+def _shrink_for_memory(preprocessing: Preprocessing) -> int:
+    side = math.sqrt(math.prod(preprocessing.usual_size))
+    wanted = max(min(math.ceil(side / QUICK_SIDE), QUICK_SHRINK), math.ceil(side / LARGEST_SIDE))
+    return max(wanted, math.ceil(max(preprocessing.largest_size) / min(Limits().largest)))
+
+
+def _held_out(samples: Sequence[Sample], references: set[Sample], count: int) -> tuple[list[Sample], list[Path]]:
+    """Return pictures taken evenly from all boards, and those among them whose boards are then not in training."""
     boards = dict(zip(samples, boards_of(samples), strict=True))
-    firsts = set(references or {board: sample for sample, board in reversed(boards.items())}.values())
+    firsts = references or set({board: sample for sample, board in reversed(boards.items())}.values())
     spare = sorted((sample for sample in samples if sample not in firsts), key=boards.__getitem__)
     candidates = spare if len(spare) >= count else samples
     held_out = [candidates[int((number + 0.5) * len(candidates) / count)] for number in range(count)]
-    train = [sample for sample in samples if sample not in held_out]
-    warnings = []
-    if unseen := [sample.image for sample in held_out if sample in firsts]:
-        warnings.append(
-            f"some held-out pictures show boards unlike any in training ({some_of(unseen)}), so the threshold "
-            "may be too high. Give several pictures of each board"
-        )
-    dataset = replace(everything, splits={"train": train, "val": held_out})
-    images, fingerprint = ImageCache(Preprocessor.of(preprocessing)), everything.fingerprint()
-    tokens = TokenCache(images, options.minutes, options.steps)
-    return TrainingSet(
-        dataset, train, preprocessing, images, tokens, options.symmetry, options.seed, BY_IMAGE, fingerprint, warnings
-    )
+    return held_out, [sample.image for sample in held_out if sample in firsts]
 
 
 def _good_pictures(place: Path) -> list[Sample]:
@@ -83,7 +122,7 @@ def _good_pictures(place: Path) -> list[Sample]:
     if len(distinct) < MIN_PICTURES:
         raise EdgekitError(
             f"{place} holds {len(distinct)} different {kind}. Give at least {MIN_PICTURES} pictures of good boards, "
-            "and 20 or more if you can, because some are held out to set the threshold"
+            "and 20 or more if you can"
         )
     return list(distinct.values())
 
@@ -102,24 +141,3 @@ def _refuse_signs_of_defects(place: Path, images: Sequence[Path]) -> None:
         if file.suffix == ".txt" and file.stem in stems and "labels" in file.parts[-3:] and file.stat().st_size
     ]:
         raise EdgekitError(f"{some_of(labels)} hold labels of defects. Give the whole dataset, or only good boards")
-
-
-def _references(samples: Sequence[Sample], preprocessor: Preprocessor) -> dict[Sample, str]:
-    """Return the first picture of each board, encoded for a manifest; or none, if they are too many or do not align."""
-    references: dict[Sample, str] = {}
-    for sample in samples:
-        if references and _matches(preprocessor, sample):
-            continue
-        references[sample] = packed(preprocessor.pixels(sample.image))
-        preprocessor.add_reference(unpacked(references[sample], preprocessor.channels))
-        if len(references) > MAX_REFERENCES or not _matches(preprocessor, sample):
-            return {}
-    return references
-
-
-def _matches(preprocessor: Preprocessor, sample: Sample) -> bool:
-    try:
-        preprocessor(sample.image)
-    except Unmatched:
-        return False
-    return True

@@ -39,7 +39,8 @@ class StageResult(_Details):
 class AnomalyResult(_Details):
     out: str
     model: str  # The method.
+    shrink: int  # What each side of a picture is divided by.
     threshold: float
     trained_on: int
-    held_out: dict[str, float]  # The highest score on each held-out picture, by file name.
-    caught: float  # The share of the blemishes painted on those that the model finds.
+    held_out: dict[str, float]  # By file name, the highest score on each picture while it was left out.
+    caught: float  # The share of the blemishes painted on good pictures that the model finds.

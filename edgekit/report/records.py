@@ -18,6 +18,7 @@ from edgekit.core.files import as_cell, printable, write_atomically
 from edgekit.core.folders import locked
 from edgekit.core.images import ImageLike, as_file, encode_image, to_pixels
 from edgekit.core.listing import is_hidden
+from edgekit.inspection.assembly import PartsReport
 from edgekit.inspection.inspector import Heat, Inspection, Verdict
 from edgekit.report.finding_labels import FindingLabels
 from edgekit.runtime.unknown import UNKNOWN
@@ -29,11 +30,12 @@ ROW_START = b'{"image": '
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 
 
-class _WithAnomaly(TypedDict, total=False):
+class _Optional(TypedDict, total=False):
     anomaly_sha256: str
+    parts: PartsReport
 
 
-class InspectionRow(_WithAnomaly):
+class InspectionRow(_Optional):
     image: str
     verdict: Verdict
     reason: str

@@ -36,21 +36,31 @@ class Alignment(NamedTuple):
     golden: np.ndarray  # As the picture's camera would have seen it.
     matrix: np.ndarray  # 2×3, from the golden board's pixels to the picture's.
     source: "Golden"
+    inside: np.ndarray | None = None  # (H, W), not 0 where the picture shows the golden board's region.
 
 
 class Golden:
-    """A golden board's (H, W, C) pixels, and all that can be worked out before a picture comes."""
+    """A golden board's (H, W, C) pixels, and all that can be worked out before a picture comes.
 
-    def __init__(self, pixels: np.ndarray) -> None:
-        self.pixels = pixels
+    region: an (H, W) mask of the board. What lies outside it then has no say in the alignment or the light.
+    """
+
+    def __init__(self, pixels: np.ndarray, region: np.ndarray | None = None) -> None:
+        self.pixels, self._region = pixels, region
         self._outline = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * np.subtract(pixels.shape[1::-1], 1)
         self._thresholded = is_thresholded(pixels)
         shorter, longer = sorted(pixels.shape[:2])
         self._halvings = max(0, min(math.ceil(math.log2(longer / THUMBNAIL)), int(math.log2(shorter / NARROWEST))))
         self._thumbnail = halved(pixels, self._halvings)
         self._detail = _detail(self._thumbnail)
-        spacing = np.sqrt(self._detail.size / LANDMARKS) / 2
-        corners = cv2.goodFeaturesToTrack(self._detail, LANDMARKS, 0.02, spacing, blockSize=5)
+        self._on_board = np.ones(self._detail.shape, bool) if region is None else halved(region, self._halvings) > 127
+        # The surroundings reach a little way into the details at the board's edge.
+        self._counted = cv2.erode(self._on_board.view(np.uint8), np.ones((2 * SHADING + 1,) * 2)).view(bool)
+        self._detail[~self._counted] = 128
+        spacing = np.sqrt(np.count_nonzero(self._counted) / LANDMARKS) / 2
+        corners = cv2.goodFeaturesToTrack(
+            self._detail, LANDMARKS, 0.02, spacing, mask=self._counted.view(np.uint8), blockSize=5
+        )
         self._corners = np.zeros((0, 2), np.float32) if corners is None else corners[:, 0]
         # From a thumbnail's pixels to the board's. A pixel's centre is its whole number.
         step = 2**self._halvings
@@ -78,12 +88,15 @@ class Golden:
                 break
         if likeness < LEAST_LIKENESS:
             raise Mismatch("it shows another board, or the board is too far out of position")
-        if (share := self._in_view(detail, rough).mean()) < LEAST_IN_VIEW:
+        if (share := self._in_view(detail, rough)[self._counted].mean()) < LEAST_IN_VIEW:
             raise Mismatch(f"only {share:.0%} of the board is in view")
         matrix = self._exactly(picture, self._enlarge @ rough @ np.linalg.inv(self._enlarge))[:2]
         lit = self._lit_like(self._taken_back(thumbnail, rough))
         blend = cv2.INTER_NEAREST if self._thresholded else cv2.INTER_LINEAR
         laid = cv2.warpAffine(lit, matrix, picture.shape[1::-1], None, blend, cv2.BORDER_REPLICATE)
+        if self._region is not None:
+            inside = cv2.warpAffine(self._region, matrix, picture.shape[1::-1], flags=cv2.INTER_NEAREST)
+            return Alignment(np.atleast_3d(laid), matrix, self, inside)
         # Where the golden board has no pixels, the picture keeps its own. BORDER_TRANSPARENT takes twice as long.
         outline = np.int32(np.rint(moved(self._outline, matrix) * 2**FRACTION_BITS))
         beyond = cv2.fillConvexPoly(np.ones(picture.shape[:2], np.uint8), outline, 0, shift=FRACTION_BITS)
@@ -123,7 +136,7 @@ class Golden:
         return _standardised(to_grey(column).reshape(-1, PATCH**2), axis=1).reshape(-1, PATCH)
 
     def _likeness(self, detail: np.ndarray, matrix: np.ndarray) -> float:
-        shown = self._in_view(detail, matrix)
+        shown = self._in_view(detail, matrix) & self._counted
         ours, theirs = ((each - np.float32(128))[shown] for each in (self._detail, self._taken_back(detail, matrix)))
         return float(ours @ theirs / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1))
 
@@ -139,13 +152,19 @@ class Golden:
         """Light is taken to change only slowly across a board, so that no defect is evened out with it."""
         # A black-and-white picture has no shading, and its mean follows its content.
         light = (lambda each: each.max(keepdims=True) + np.float32(1)) if self._thresholded else _light
-        theirs, ours = light(thumbnail), light(self._thumbnail)
+        pair = thumbnail, self._thumbnail
+        theirs, ours = map(light, pair if self._region is None else map(self._without_surroundings, pair))
         if not 1 / MAX_GAIN <= (overall := theirs.mean() / ours.mean()) <= MAX_GAIN:
             raise Mismatch(f"it is {overall:.2f} times as bright")
         if self._thresholded:
             return cv2.convertScaleAbs(self.pixels, alpha=float(overall))
         gain = cv2.resize(cv2.convertScaleAbs(theirs / ours, alpha=UNIT_GAIN), self.pixels.shape[1::-1])
         return cv2.multiply(self.pixels, gain, gain, 1 / UNIT_GAIN)
+
+    def _without_surroundings(self, thumbnail: np.ndarray) -> np.ndarray:
+        plain = thumbnail.copy()
+        plain[~self._on_board] = thumbnail[self._on_board].mean(axis=0)
+        return plain
 
 
 def moved(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:

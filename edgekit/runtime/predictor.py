@@ -18,7 +18,7 @@ from edgekit.runtime.nms import OWN_MERGING, Merging, suppress
 from edgekit.runtime.preprocess import OTHER_SCALE, Frame, Preprocessor
 from edgekit.runtime.runner import Limits, Runner
 from edgekit.runtime.tiles import run_images
-from edgekit.runtime.unknown import regions
+from edgekit.runtime.unknown import clear_score, regions
 
 DEFAULT_THRESHOLD = 0.3
 SCALES = (0.125, 16)
@@ -40,6 +40,11 @@ class Predictor:
         stored = [manifest.thresholds.get(name, DEFAULT_THRESHOLD) for name in self.classes]
         self.thresholds = np.array(stored, np.float32)
         self.preprocessor = Preprocessor.of(manifest.preprocessing)
+
+    @property
+    def fail_score(self) -> float:
+        """A finding with a lower score only sends a board for review."""
+        return clear_score(float(self.thresholds[0])) if self.manifest.anomaly else self.manifest.fail_score
 
     def for_camera(self, scale: float | None = None, bit_depth: int | None = None) -> "Predictor":
         """Return a view of this model, which shares its network, for another camera. None keeps this one's setting.

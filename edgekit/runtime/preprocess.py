@@ -18,6 +18,7 @@ from edgekit.core.manifest import Preprocessing
 
 if TYPE_CHECKING:
     from edgekit.runtime.align import Alignment, Golden
+    from edgekit.runtime.region import BoardRegion, Cover
 
 GOLDEN_BYTES = 2**27  # The most that prepared golden boards may take. The newest one is always kept.
 OTHER_SCALE = 1.3  # Sizes further apart than this, both ways, suggest another magnification.
@@ -35,7 +36,10 @@ class Frame(NamedTuple):
 
 
 class Preprocessor:
-    """references: a model's own golden boards, at its scale. An image is paired with the first that it matches."""
+    """references: a model's own golden boards, at its scale. An image is paired with the first that it matches.
+
+    cover: a model's own region, outside which every image is covered.
+    """
 
     def __init__(
         self,
@@ -44,8 +48,9 @@ class Preprocessor:
         aligns: bool = False,
         references: Sequence[np.ndarray] = (),
         bit_depth: int | None = None,
+        cover: "Cover | None" = None,
     ) -> None:
-        self.channels, self.scale, self.aligns, self.bit_depth = channels, scale, aligns, bit_depth
+        self.channels, self.scale, self.aligns, self.bit_depth, self.cover = channels, scale, aligns, bit_depth, cover
         self._references: list[Golden] = []
         for pixels in references:
             self.add_reference(pixels)
@@ -55,7 +60,12 @@ class Preprocessor:
     @classmethod
     def of(cls, wanted: Preprocessing) -> "Preprocessor":
         references = [unpacked(each, wanted.channels) for each in wanted.references]
-        return cls(wanted.channels, wanted.scale, wanted.aligns, references, wanted.bit_depth)
+        cover = None
+        if region := wanted.region:
+            from edgekit.runtime.region import Cover
+
+            cover = Cover(unpacked(region.picture, wanted.channels), unpacked(region.mask, 1)[..., 0], region.follows)
+        return cls(wanted.channels, wanted.scale, wanted.aligns, references, wanted.bit_depth, cover)
 
     def __call__(self, image: ImageLike, golden: ImageLike | None = None) -> Frame:
         frame = self.alone(image)
@@ -74,7 +84,15 @@ class Preprocessor:
         self._references.append(Golden(pixels))
 
     def pixels(self, image: ImageLike) -> np.ndarray:
-        return to_pixels(image, self.channels, self.scale, lambda values: self.bit_depth or evident_depth(values))
+        pixels = to_pixels(image, self.channels, self.scale, lambda values: self.bit_depth or evident_depth(values))
+        if not self.cover:
+            return pixels
+        from edgekit.runtime.align import Mismatch
+
+        try:
+            return self.cover(pixels)
+        except Mismatch as error:
+            raise Unmatched(f"the model's region cannot be found in {name_of(image)}: {error}") from None
 
     def alone(self, image: ImageLike) -> Frame:
         pixels = self.pixels(image)
@@ -105,10 +123,12 @@ class Preprocessor:
             raise EdgekitError(f"an image and its golden board must be the same size: {_sizes(image, golden)}")
         return frame._replace(pixels=np.concatenate([frame.pixels, reference], axis=2))
 
-    def align(self, frame: Frame, image: ImageLike, golden: ImageLike) -> "Alignment":
+    def align(
+        self, frame: Frame, image: ImageLike, golden: ImageLike, region: "BoardRegion | None" = None
+    ) -> "Alignment":
         from edgekit.runtime.align import Mismatch
 
-        board = self._prepared(golden)
+        board = self._prepared(golden, region)
         try:
             return board.over(frame.pixels)
         except Mismatch as error:
@@ -117,12 +137,14 @@ class Preprocessor:
             cause = f"they may differ in scale, since {_sizes(image, golden)}" if unlike else error
             raise EdgekitError(f"{name_of(image)} does not match its golden board {name_of(golden)}: {cause}") from None
 
-    def _prepared(self, golden: ImageLike) -> "Golden":
+    def _prepared(self, golden: ImageLike, region: "BoardRegion | None") -> "Golden":
         from edgekit.runtime.align import Golden
 
-        key = _identity(golden)
+        key = _identity(golden), region
         with self._lock:
-            board = self._goldens.pop(key, None) or Golden(np.array(self.pixels(golden), order="C"))
+            if not (board := self._goldens.pop(key, None)):
+                mask = region.mask(image_size(golden), self.scale) if region else None
+                board = Golden(np.array(self.pixels(golden), order="C"), mask)
             while self._goldens and sum(b.pixels.nbytes for b in (board, *self._goldens.values())) > GOLDEN_BYTES:
                 del self._goldens[next(iter(self._goldens))]
             self._goldens[key] = board

@@ -7,6 +7,12 @@ from edgekit.core.images import Size
 from edgekit.runtime.nms import Survivors
 
 UNKNOWN = "unknown"
+CLEAR_ODDS = 20  # An anomaly is clear if its score's odds are this many times those of the threshold.
+
+
+def clear_score(threshold: float) -> float:
+    """Return the score from which an anomaly fails a board."""
+    return CLEAR_ODDS * threshold / (1 + (CLEAR_ODDS - 1) * threshold)
 
 
 def regions(boxes: np.ndarray, scores: np.ndarray, threshold: float, size: Size) -> Survivors:

@@ -10,7 +10,7 @@ VISIBLE = 11  # The smallest change that counts, in grey levels of any one chann
 EDGE = 6.5  # A patch whose standard deviation is above this holds an edge.
 MIN_PIXELS = 10
 ATTEMPTS = 3
-LARGE, FOREIGN, COPIED = 0.04, 0.08, 0.2  # Shares of the blemishes. The rest take a colour from nearby.
+LARGE, FOREIGN, COPIED, TURNED = 0.04, 0.08, 0.2, 0.08  # Shares of the blemishes. The rest take a colour from nearby.
 
 
 def blemished(pixels: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -47,6 +47,8 @@ def _paint(pixels: np.ndarray, window: Window, rng: np.random.Generator) -> np.n
     under, draw = pixels[window], rng.random()
     if draw < FOREIGN:
         return under + rng.uniform(0.3, 1) * (rng.uniform(0, 255, pixels.shape[2]) - under)
+    if draw > 1 - TURNED:
+        return under[::-1, ::-1]
     reach = 12 if rng.random() < 0.7 else 48
     rows, columns = (np.arange(side.start, side.stop) + rng.integers(-reach, reach + 1) for side in window)
     nearby = pixels.take(rows, axis=0, mode="clip").take(columns, axis=1, mode="clip")

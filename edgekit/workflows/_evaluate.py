@@ -10,6 +10,7 @@ from edgekit.core.files import PathLike
 from edgekit.core.metrics import Figures
 from edgekit.data import DataLike, open_dataset
 from edgekit.foreign.settle import settled
+from edgekit.inspection.anomaly_scores import AnomalyScores, score_anomalies
 from edgekit.inspection.escapes import Escapes, Evidence
 from edgekit.inspection.scoring_set import ScoringSet
 from edgekit.loading import load_for_many
@@ -35,6 +36,11 @@ class Evaluation(Scores):
     images: int
 
 
+class AnomalyEvaluation(AnomalyScores):
+    split: str
+    images: int
+
+
 def evaluate(
     model: PathLike,
     data: DataLike,
@@ -47,8 +53,10 @@ def evaluate(
     threads: int | None = None,
     runtime: str | None = None,
     progress: ProgressCallback | None = None,
-) -> Evaluation:
+) -> Evaluation | AnomalyEvaluation:
     """Return COCO AP, miss rate, precision, recall, F1 and escapes on a split: by default test, or else val.
+
+    For an anomaly model, return its image and pixel AUROC and the verdicts instead.
 
     min_score: the threshold for the last four, in place of the model's own.
     good: more boards without defects. Like the split's golden boards, they count only for false calls.
@@ -57,10 +65,15 @@ def evaluate(
         raise EdgekitError(f"the minimum score must be from {MIN_SCORE} to 1, got {min_score}")
     with reporting_to(progress), load_for_many(model, threads=threads, runtime=runtime) as loaded:
         if loaded.manifest.anomaly:
-            raise EdgekitError(
-                f"{model} is an anomaly model, which has no classes to score. "
-                "edgekit threshold reports its escapes and the good boards that it stops"
-            )
+            loaded.thresholds = loaded.thresholds_for(min_score)
+            scoring_set = ScoringSet(data, loaded.manifest, model)
+            split, samples = scoring_set.choose(split, preferred=("test", "val"))
+            boards = [*samples, *scoring_set.good_boards(good, samples)]
+            return {
+                **score_anomalies(loaded.for_camera(None, bit_depth), boards, scale),
+                "split": split,
+                "images": len(boards),
+            }
         dataset = open_dataset(data)
         predictor = settled(loaded.for_camera(scale, bit_depth), dataset)
         scoring_set = ScoringSet(dataset, predictor.manifest, model)

@@ -20,6 +20,7 @@ from edgekit.inspection.regions import Region, regions_beside
 from edgekit.loading import load
 from edgekit.report.records import InspectionRow, Records
 from edgekit.runtime.predictor import Predictor
+from edgekit.runtime.region import RegionLike
 
 FROZEN = "the picture is exactly the same as the previous board's, so the camera may be frozen"
 
@@ -32,6 +33,8 @@ def inspect(
     scale: float | None = None,
     bit_depth: int | None = None,
     ignore: Iterable[Region] = (),
+    region: RegionLike | None = None,
+    parts: PathLike | None = None,
     anomaly: PathLike | None = None,
     out: PathLike | None = None,
     threads: int | None = None,
@@ -47,6 +50,8 @@ def inspect(
             scale=scale,
             bit_depth=bit_depth,
             ignore=ignore,
+            region=region,
+            parts=parts,
             anomaly=anomaly,
             out=out,
             threads=threads,
@@ -64,6 +69,8 @@ def inspect_each(
     scale: float | None = None,
     bit_depth: int | None = None,
     ignore: Iterable[Region] = (),
+    region: RegionLike | None = None,
+    parts: PathLike | None = None,
     anomaly: PathLike | None = None,
     out: PathLike | None = None,
     threads: int | None = None,
@@ -73,6 +80,7 @@ def inspect_each(
     """Yield each board's row before asking for the next image, with the model loaded once.
 
     images: images and folders. An iterator is taken for a live camera, so a repeated picture gets no PASS.
+    region, parts: as for `Inspector`.
     anomaly: a model from `anomaly`, whose regions are added as "unknown".
     out: a folder for the results as JSON Lines and CSV, annotated images, and the findings as COCO. A board that is
         recorded there already, with the very same picture and options, is not judged again.
@@ -82,7 +90,16 @@ def inspect_each(
     with ExitStack() as stack:
         predictor = stack.enter_context(load(model, threads=threads, runtime=runtime))
         second = stack.enter_context(load(anomaly, threads=threads, runtime=runtime)) if anomaly else None
-        inspector = Inspector(predictor, golden, scale=scale, bit_depth=bit_depth, ignore=ignore, anomaly=second)
+        inspector = Inspector(
+            predictor,
+            golden,
+            scale=scale,
+            bit_depth=bit_depth,
+            ignore=ignore,
+            region=region,
+            parts=parts,
+            anomaly=second,
+        )
         models = {"model_sha256": _digest(Path(model), predictor)}
         models |= {"anomaly_sha256": _digest(Path(anomaly), second)} if anomaly and second else {}
         records = stack.enter_context(Records(Path(out), inspector.classes, models)) if out else None
@@ -90,7 +107,8 @@ def inspect_each(
         feed = places if isinstance(places, CameraFeed) else None
         boards = feed or (board for place in places for board in _boards_at(place, inspector, out))
         # A checkpoint's digest covers only its weights.
-        settings = sha256(repr([scale, bit_depth, ignore, *(each.manifest for each in inspector.models)]).encode())
+        options = [scale, bit_depth, ignore, inspector.region and inspector.region.digest, inspector.parts]
+        settings = sha256(repr([*options, *(each.manifest for each in inspector.models)]).encode())
         previous = None
         for image in boards if live else report_to(progress, list(boards), "inspecting"):
             picture, inputs = None, None
@@ -122,6 +140,8 @@ def inspect_each(
                 **models,  # type: ignore[typeddict-item]
                 "inputs_sha256": inputs,
             }
+            if result.parts:
+                row["parts"] = result.parts
             if records:
                 records.add(row, picture, result)
             yield row

@@ -23,6 +23,7 @@ from edgekit.inspection.scoring_set import ScoringSet, not_trained_on
 from edgekit.inspection.thresholds import ThresholdFit, calibrate_thresholds
 from edgekit.loading import load_for_many, runtime_for
 from edgekit.runtime.scoring import find_all
+from edgekit.runtime.unknown import UNKNOWN, clear_score
 
 MIN_PROVEN = 10  # Pictures that it takes to widen a model's range. One in so many is left out at each end.
 
@@ -85,6 +86,8 @@ def threshold(
         found = find_all(predictor, boards)
         evidence, not_learned = Evidence(boards, found), manifest.not_learned
         fit = calibrate_thresholds(evidence, wanted, current=float(predictor.thresholds[0]))
+        if manifest.anomaly:
+            fit["fail_score"] = round(clear_score(fit["thresholds"][UNKNOWN]), 6)
         fitted = np.array(list(fit["thresholds"].values()), np.float32)
         if samples:
             on_samples = found[: len(samples)]
