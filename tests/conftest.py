@@ -7,6 +7,7 @@ from filelock import FileLock
 from hypothesis import settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests run in parallel, one to a core.
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "120"  # A download that stalls must fail its test, and not hang it.
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

@@ -96,3 +96,14 @@ def by_camera(pixels, x=4.3, y=-2.6, degrees=0.8, light=(0.8, 1.1)):
     moved = np.atleast_3d(cv2.warpAffine(pixels, matrix, size, borderMode=cv2.BORDER_REPLICATE))
     lit = moved * np.linspace(*light, size[1])[:, None, None] + np.random.default_rng(0).normal(0, 3, moved.shape)
     return lit.clip(0, 255).astype(np.uint8), matrix
+
+
+FLOOR_REGION = "32,32 160,32 160,160 32,160"
+
+
+def on_floor(floor, x=0, y=0, design=3):
+    """Return a board that is shifted from `FLOOR_REGION`, on a floor of coloured tiles."""
+    tiles = np.random.default_rng(floor).integers(0, 256, (16, 16, 3), np.uint8)
+    picture = tiles.repeat(12, axis=0).repeat(12, axis=1)
+    picture[32 + y : 160 + y, 32 + x : 160 + x] = by_camera(good_board(design, 128), floor / 20, 0, 0, (1, 1))[0]
+    return picture

@@ -9,7 +9,7 @@ import numpy as np
 
 UPPER_QUANTILE = 0.8
 PRIOR_PICTURES = 5  # The expected spread counts as much as this many pictures.
-SPREADS = 2.5  # From the median to the limit.
+SPREADS = 3  # From the median to the limit.
 
 
 class Limit(NamedTuple):

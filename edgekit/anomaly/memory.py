@@ -75,7 +75,6 @@ class Memory(GridDetector):
 
 class MemorySpec(Spec):
     family: ClassVar[str] = "memory"
-    has_pretrained_backbone: ClassVar[bool] = True
     learning_rate: ClassVar[float] = 0
 
     width: PositiveInt  # Of an entry.

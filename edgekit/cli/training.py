@@ -42,7 +42,7 @@ Seed = Annotated[int, Option(help="The seed for random numbers.")]
 WithGolden = Annotated[bool, Option("--with-golden", help="Also show the model each image's golden board.")]
 Mirror = Annotated[bool, Option(help="Also train on mirrored images.")]
 Turn = Annotated[bool, Option(help="Also train on images turned by 90, 180 and 270 degrees.")]
-Pretrained = Annotated[bool, Option(help="Start a new teacher or memory from downloaded weights.")]
+Pretrained = Annotated[bool, Option(help="Start a new teacher from downloaded weights. Other models ignore this.")]
 Student = Annotated[str, Option(metavar="NAME", help="Choose ghost-pico, ghost-nano, ghost-small or ghost-paper.")]
 Losses = Annotated[str | None, Option(help="Distil with these of the losses fcd,fdd,cd,mimic,score,box.")]
 Recipe = Annotated[str | None, Option(metavar="NAME|FILE", help="The distillation losses and their weights.")]
@@ -285,7 +285,6 @@ def anomaly(
     seed: Seed = 0,
     mirror: Mirror = False,
     turn: Turn = False,
-    pretrained: Pretrained = True,
     bit_depth: BitDepth = None,
     overwrite: Overwrite = False,
     json: Json = False,

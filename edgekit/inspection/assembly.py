@@ -64,9 +64,16 @@ class AssemblyCheck:
         return PartsReport(listed=self._listed, counts={fault: counts[fault] for fault in FAULTS}, faults=self.faults)
 
     def findings(self) -> Detections:
-        boxes, scores = (np.array([each[key] for each in self.faults], np.float32) for key in ("box", "score"))  # type: ignore[literal-required]
+        boxes = np.array([each["box"] for each in self.faults], np.float32)
+        scores = np.array([each["score"] for each in self.faults], np.float32)
         labels = np.array([FAULTS.index(each["fault"]) for each in self.faults], np.int64)
         return Detections(boxes.reshape(-1, 4), scores, labels, FAULT_CLASSES)
+
+    def unexplained(self, found: Detections) -> Detections:
+        """Return the findings that are not of a faulty part, so that no part gets two boxes."""
+        faults = self.findings()
+        same = iou(found.boxes[:, None], faults.boxes) >= SAME_OBJECT
+        return found.select(~(same & (faults.scores >= found.scores[:, None])).any(axis=1))
 
     def names(self) -> dict[str, list[str]]:
         """Return the faulty parts by the class of their findings."""
@@ -109,9 +116,7 @@ class AssemblyCheck:
 
     def _add(self, name: str | None, label: str, fault: Fault, detail: str, box: np.ndarray, score: float = 1) -> None:
         edges = clip(box, *self._frame.size).round(2).tolist()
-        self.faults.append(
-            PartFault(name=name, label=label, fault=fault, detail=detail, box=edges, score=round(score, 4))
-        )
+        self.faults.append(PartFault(name=name, label=label, fault=fault, detail=detail, box=edges, score=score))
 
 
 def _on(found: Detections, box: np.ndarray) -> Detections:

@@ -4,14 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from edgekit.core.boxes import centres
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import ImageBytes, ImageLike, check_image_type, image_size, name_of
 from edgekit.data.golden import GoldenBoards
 from edgekit.inspection.parts import Part
-from edgekit.inspection.regions import within
+from edgekit.runtime.region import BoardRegion
 
 
 class GoldenLookup:
@@ -29,14 +27,18 @@ class GoldenLookup:
             )
         return self._golden.match(Path(name_of(image)))
 
-    def check_holds(self, parts: Sequence[Part], file: object) -> None:
+    def check_holds(self, parts: Sequence[Part], file: object, region: BoardRegion | None) -> None:
         """Refuse a list of parts that cannot be of this golden board."""
         golden = self._golden.place if isinstance(self._golden, GoldenBoards) else self._golden
         if golden is None or (isinstance(golden, Path) and golden.is_dir()):
             raise EdgekitError(f"give the one golden board that {file} was made from, with --golden or golden=")
+        size = image_size(golden)
         for part in parts:
-            if not within(centres(part.box)[None], np.array([[0, 0, *image_size(golden)]])).all():
+            x, y = centres(part.box)
+            if not (0 <= x < size[0] and 0 <= y < size[1]):
                 raise EdgekitError(f"{file}: {part.name} lies outside the golden board {name_of(golden)}")
+            if region and not region.mask(size, 1)[int(y), int(x)]:
+                raise EdgekitError(f"{file}: {part.name} lies outside the region, so it cannot be checked")
 
     def boards_among(self, images: list[Path], folder: Path) -> list[Path]:
         """Return a folder's images without the golden boards that lie in it, unless it holds nothing else."""

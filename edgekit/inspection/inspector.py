@@ -97,12 +97,13 @@ class Inspector:
         self.region = None if region is None else BoardRegion(region)
         self.parts = read_parts(Path(parts)) if parts else []
         if self.parts:
-            self.goldens.check_holds(self.parts, parts)
+            self.goldens.check_holds(self.parts, parts, self.region)
         self._trusts_scale, self._ignored = scale is not None, as_boxes(ignore)
         # Parts are compared in full detail, however far the model shrinks a picture.
         first = self.models[0].preprocessor
         self._for_parts = Preprocessor(first.channels, scale or 1, bit_depth=first.bit_depth)
-        self._detects_parts = not model.manifest.anomaly and any(part.label in model.classes for part in self.parts)
+        listed = {part.label for part in self.parts}
+        self._part_labels = [label for label, name in enumerate(model.classes) if name in listed]
         fail_scores = [(name, each.fail_score) for each in self.models for name in each.classes]
         fail_scores += [(name, model.manifest.fail_score) for name in FAULT_CLASSES if self.parts]
         self.classes = tuple(name for name, _ in fail_scores)
@@ -195,10 +196,11 @@ class Inspector:
         seen = Seen(found[:0], found[:0])
         if found and view.alignment and not (model.manifest.anomaly or model.manifest.preprocessing.golden):
             new, absent = compare_with_golden(model, found, outputs[0], board.frames[0], view.alignment)
-            seen, found = (Seen(found, new), found[:0]) if self._detects_parts else (seen, new)
+            seen = Seen(found, new) if self._part_labels else seen
+            found = new.select(~np.isin(new.labels, self._part_labels))
             absent = absent.select(view.counts(centres(absent.boxes)) & (absent.scores >= model.fail_score))
             # Without a list, a detector of parts would otherwise pass a board that lacks one.
-            if absent and not self._detects_parts:
+            if absent and not self._part_labels:
                 doubts.append(f"the golden board has {_listed(absent)} that this board lacks")
         if len(self.models) > 1:
             unknown, heat = _find(self.models[1], outputs[1], view)
@@ -206,7 +208,7 @@ class Inspector:
         check = None
         if board.parts_view and board.parts_view.alignment:
             check = AssemblyCheck(self.parts, board.parts_view.frame, board.parts_view.alignment, seen)
-            found, doubts = _joined(found, check.findings()), doubts + check.doubts
+            found, doubts = _joined(check.unexplained(found), check.findings()), doubts + check.doubts
         result = Inspection(
             *self._verdict(found, check),
             replace(found, image=board.image),

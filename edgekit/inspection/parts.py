@@ -14,7 +14,7 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import FORMULA_STARTS, as_cell, read_text
 from edgekit.core.manifest import Record, Share
 
-MAX_PARTS, MIN_SIDE = 10_000, 4
+MAX_PARTS, MIN_SIDE, MAX_SHIFT = 10_000, 4, 1000
 SHIFT_SHARE, MIN_SHIFT = 0.25, 3  # Of a part's shorter side, and in pixels.
 
 
@@ -27,7 +27,7 @@ class Part(Record):
     y1: float
     x2: float
     y2: float
-    max_shift: float = Field(gt=0)  # In pixels.
+    max_shift: float = Field(gt=0, le=MAX_SHIFT)  # In pixels.
     max_turn: float = Field(default=15, ge=0, le=180)  # In degrees.
     polarised: bool = True  # If not, it may lie either way round.
     min_likeness: Share = 0.8

@@ -44,7 +44,7 @@ class PartFinder:
 
     def _best(self, angles: Sequence[int], reach: float, own_reach: float = math.inf) -> Pose:
         """The first angle is 0. Beyond `own_reach`, places where the golden board has such a part too are skipped."""
-        margin, poses = math.ceil(reach * self._zoom), []
+        margin, poses = math.ceil(reach * self._zoom), list[Pose]()
         offsets = np.stack(np.meshgrid(*[np.arange(-margin, margin + 1) / self._zoom] * 2), axis=2)
         far = np.linalg.norm(offsets, axis=2) > own_reach
         for degrees in angles:

@@ -56,7 +56,7 @@ class Remember(Stage):
         model, samples = cast(Memory, self.start.copy().model), spread_out(data.train, self.views)
         add_quantizers(model)
         calibrate(model.backbone, [self._input(data.images[each]) for each in spread_out(samples, CALIBRATION_VIEWS)])
-        model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        model.to(memory_format=torch.channels_last)
 
         described: list[list[Described]] = [[] for _ in model.banks]
         for number, pixels in zip(track(range(self.views), "encoding pictures"), _views(samples, data), strict=False):

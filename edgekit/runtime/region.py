@@ -1,6 +1,5 @@
 """The part of a picture that shows the board. The rest is covered with a good picture, so that nothing sees it."""
 
-import math
 import os
 import re
 from collections.abc import Sequence
@@ -76,8 +75,7 @@ def _read_mask(path: Path) -> np.ndarray:
 
 
 def _read_corners(region: RegionLike) -> np.ndarray:
-    words = re.findall(r"[-+\d.]+", region) if isinstance(region, str) else np.ravel(region)  # type: ignore[arg-type]
-    numbers = [float(word) for word in words]
-    if len(numbers) < 6 or len(numbers) % 2 or not all(math.fabs(number) < FURTHEST for number in numbers):
+    numbers = np.array(re.findall(r"[-+\d.]+", region) if isinstance(region, str) else region, float).ravel()
+    if len(numbers) < 6 or len(numbers) % 2 or not (np.abs(numbers) < FURTHEST).all():
         raise ValueError('expected a mask file, or three or more corners in pixels, such as "10,10 600,10 600,400"')
     return np.rint(numbers).astype(np.int32).reshape(-1, 2)

@@ -47,6 +47,6 @@ def timm_network(name: str, planes: int, pretrained: bool, **settings: Any) -> A
             raise EdgekitError(f"{file} does not hold the weights of timm/{name}") from error
         raise EdgekitError(
             f"cannot download the weights of timm/{name} from huggingface.co "
-            f"({type(error).__name__}). Connect to the internet once, set {BACKBONES} to a folder that holds them, "
-            "or pass --no-pretrained"
+            f"({type(error).__name__}). Connect to the internet once, or set {BACKBONES} to a folder that holds them. "
+            "To train a teacher without them, pass --no-pretrained"
         ) from error

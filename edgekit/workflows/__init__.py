@@ -8,7 +8,7 @@ seed: for the initial weights and the augmentation.
 with_golden: also feed the model each image's golden board.
 group: what stays together when validation images are held out: "auto", "image" or a regular expression.
 mirror, turn: whether to train on mirrored and quarter-turned views too.
-pretrained: whether a new teacher or memory starts from downloaded backbone weights.
+pretrained: whether a new teacher starts from downloaded backbone weights.
 overwrite: start again in a folder that holds another job.
 bit_depth: that of a camera that saves 16-bit files. By default it is told from the brightest image.
 progress: a function that is called with each `Progress`, in place of the progress bars.

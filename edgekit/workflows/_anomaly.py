@@ -42,7 +42,6 @@ def anomaly(
     seed: int = 0,
     mirror: bool = False,
     turn: bool = False,
-    pretrained: bool = True,
     overwrite: bool = False,
     bit_depth: int | None = None,
     progress: ProgressCallback | None = None,
@@ -59,14 +58,7 @@ def anomaly(
     without: "blemishes", to train Tinynomaly with only its paper's losses and optimiser.
     """
     options = Options.checked(
-        minutes=minutes,
-        steps=steps,
-        seed=seed,
-        mirror=mirror,
-        turn=turn,
-        pretrained=pretrained,
-        overwrite=overwrite,
-        bit_depth=bit_depth,
+        minutes=minutes, steps=steps, seed=seed, mirror=mirror, turn=turn, overwrite=overwrite, bit_depth=bit_depth
     )
     if shrink is not None and shrink < 1:
         raise EdgekitError(f"--shrink must be at least 1, got {shrink}")
@@ -84,11 +76,10 @@ def anomaly(
         settings: dict[str, object] = {"method": spec.model_dump()}
         if preprocessing.region or preprocessing.scale > 1:
             settings |= {"shrink": preprocessing.scale, "region": board and board.digest}
-        files = (MODEL, *STAGE_FILES)
-        with pipeline.open_folder(data, settings, files, downloads_weights=spec.has_pretrained_backbone):
+        with pipeline.open_folder(data, settings, (MODEL, *STAGE_FILES)):
             for warning in data.warnings:
                 say(f"warning: {warning}")
-            start = data.new_model(method, spec, pretrained and not pipeline.is_finished())
+            start = data.new_model(method, spec, pretrained=not pipeline.is_finished())
             stage: Stage = Remember(start, views) if isinstance(spec, MemorySpec) else Anomaly(start)
             share = pipeline.all_but(EXPORT_SECONDS, stage, data) if data.validation else Share()
             manifest = pipeline.run_stage(stage, data, share).manifest

@@ -64,3 +64,8 @@ def test_the_papers_form_has_only_its_losses():
         "matching",
         "discriminator",
     }
+
+
+def test_only_the_plain_form_has_the_papers_optimiser():
+    plain, usual = (spec.build(1, 1).schedule for spec in (SPEC.without_parts(["blemishes"]), SPEC))
+    assert (plain.optimiser, plain.learning_rate, usual) == ("adam", 1e-4, None)
