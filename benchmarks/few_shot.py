@@ -38,24 +38,24 @@ def ap50(model: Path, data: Dataset, classes: Sequence[str]) -> float:
 
 
 def one_draw(
-    data: Dataset, novel: Sequence[str], shots: int, seed: int, out: Path, minutes: tuple[float, float]
+    data: Dataset, novel: Sequence[str], shots: int, seed: int, out: Path, steps: tuple[int, int]
 ) -> tuple[float, float, float]:
     """Return the novel classes' AP50, and the base classes' before and after."""
     old, folder = [name for name in data.classes if name not in novel], out / "+".join(novel)
     base, grown = folder / "base", folder / f"{shots}-shot-{seed}"
     if not (base / SCORES).exists():
-        workflows.train(data.keeping(old), model="sm-fsod-s", out=base, minutes=minutes[0])
+        workflows.train(data.keeping(old), model="sm-fsod-s", out=base, steps=steps[0])
     if not (grown / SCORES).exists():
-        workflows.fewshot(base, data.keeping(novel), shots=shots, seed=seed, out=grown, minutes=minutes[1])
+        workflows.fewshot(base, data.keeping(novel), shots=shots, seed=seed, out=grown, steps=steps[1])
     return ap50(grown, data, novel), ap50(base, data.keeping(old), old), ap50(grown, data, old)
 
 
 def main(
-    deeppcb: Path, out: Path = Path("runs/few-shot"), base_minutes: float = 30, minutes: float = 2, draws: int = 3
+    deeppcb: Path, out: Path = Path("runs/few-shot"), base_steps: int = 1500, steps: int = 300, draws: int = 3
 ) -> None:
     data, cells = open_dataset(deeppcb), defaultdict(list)
     for seed, novel, shots in product(range(draws), PAPER, SHOTS):
-        cells[novel, shots].append(one_draw(data, novel, shots, seed, out, (base_minutes, minutes)))
+        cells[novel, shots].append(one_draw(data, novel, shots, seed, out, (base_steps, steps)))
         say(f"{', '.join(novel)}, {shots} shots, draw {seed}: AP50 {cells[novel, shots][-1][0]:.3f}")
     lines = [["Novel classes", "Shots", "AP50", "lowest", "highest", "The paper", "Base before", "after"]]
     for (novel, shots), drawn in cells.items():

@@ -18,9 +18,9 @@ LABELLED_IOU = 0.3  # The IoU from which a detection is of a labelled object.
 
 
 class PartlyLabelled(Objective):
-    """Ignores the model's best unlabelled detections of these classes, since they may be real objects.
+    """Ignores the model's best unlabelled detections of these classes in every other crop, since they may be real.
 
-    A harmless shape is too common to stay among the best few, so it is learned as background. A defect is rare enough.
+    If they were always ignored, a harmless shape that once scored well could never be learned as background.
     """
 
     mines_hard_negatives = False
@@ -39,10 +39,11 @@ class PartlyLabelled(Objective):
 
 
 def ignore_suspects(targets: Targets, boxes: Tensor, scores: Tensor) -> Targets:
-    """Return the targets, with the best unlabelled ones of the (B, N, 4) detections added as boxes to ignore."""
+    """Return the targets, with the best unlabelled of the (B, N, 4) detections ignored in every other image."""
     unknown = iou(boxes[:, :, None], targets.boxes[:, None]).amax(dim=2) < LABELLED_IOU
     scores = scores * unknown[..., None]
     ranked = scores.flatten(0, 1).sort(dim=0, descending=True).values
     suspect = unknown & (scores >= ranked[:TOP_K][-1].clamp(max=MIN_SCORE)).any(dim=2)
+    suspect[1::2] = False
     labels = torch.full_like(suspect, IGNORE, dtype=torch.long)
     return Targets(torch.cat([targets.boxes, boxes * suspect[..., None]], 1), torch.cat([targets.labels, labels], 1))

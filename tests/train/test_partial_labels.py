@@ -23,7 +23,13 @@ def test_any_number_of_sure_ones_are_ignored():
     assert spared(torch.tensor([0.9] * 9 + [0.6, 0.4, 0.1])) == list(range(1, 10))
 
 
+def test_every_other_image_teaches_them_as_background():
+    twice = Targets(*(torch.cat([each, each]) for each in SHOT[:2]))
+    boxes, _, _ = ignore_suspects(twice, torch.cat([BOXES, BOXES]), torch.full((2, 12, 1), 0.9))
+    assert boxes.any(dim=2).sum(dim=1).tolist() == [12, 1]
+
+
 def test_a_model_is_not_punished_for_what_it_suspects():
-    model, batch = untrained("ghost-pico").model, random_batch(boxes=[(20, 30, 50, 56)])
+    model, batch = untrained("ghost-pico").model, random_batch(count=1, boxes=[(20, 30, 50, 56)])
     model.head.levels["8"].classify.bias.data[1] = 2
     assert PartlyLabelled(model, [1])(batch)["class"] < 0.1 * Objective(model)(batch)["class"]
