@@ -1,7 +1,7 @@
 """Learn a product in MVTec's layout from its good units, score it, and time it beside EfficientAD-S.
 
     python benchmarks/good_units.py TRANSISTOR --out runs/transistor
-    python benchmarks/good_units.py TRANSISTOR --out runs/transistor-4 --pictures 4
+    python benchmarks/good_units.py TRANSISTOR --out runs/transistor-4 --pictures 4 --skip 50
 
 Settings were chosen on the even test images, so the odd ones are scored on their own too. The same command again keeps
 the model.
@@ -73,11 +73,13 @@ def milliseconds(model: Path, images: list[Path]) -> tuple[float, float]:
     return tuple(1000 * np.median(np.reshape(seconds, (-1, 2)), axis=0))
 
 
-def main(data: Path, out: Path = Path("runs/good-units"), pictures: int | None = None, speed: bool = True) -> None:
+def main(
+    data: Path, out: Path = Path("runs/good-units"), pictures: int | None = None, skip: int = 0, speed: bool = True
+) -> None:
     dataset, good, model = open_dataset(data), data, out / "model/model.onnx"
     if pictures:
         (good := out / "good").mkdir(parents=True, exist_ok=True)
-        for image in sorted(sample.image for sample in dataset.splits["train"])[:pictures]:
+        for image in sorted(sample.image for sample in dataset.splits["train"])[skip:][:pictures]:
             shutil.copy(image, good)
     started = time.monotonic()
     print(f"The method is {workflows.anomaly(good, out=model.parent)['model']}, in {time.monotonic() - started:.0f} s.")

@@ -30,6 +30,7 @@ from edgekit.runtime.unknown import UNKNOWN
 # Counts and not timings, so that the same command gives the same model. A slow core encodes four times as many.
 PIXELS_PER_MINUTE, MAX_PIXELS = 8_000_000, 80_000_000
 MIN_VIEWS, MAX_VIEWS = 4, 600
+VIEWS_EACH = 12  # With more, the entries of a few pictures fit those pictures too closely.
 CALIBRATION_VIEWS, TRIALS = 8, 16
 THRESHOLD = 0.5  # The banks put their limits at a logit of 0.
 
@@ -38,7 +39,7 @@ def views_for(data: TrainingSet, options: Options) -> int:
     """Return how many views of the pictures there is time and memory for."""
     pixels = min(MAX_PIXELS, PIXELS_PER_MINUTE * (options.minutes or math.inf))
     affordable = int(pixels / math.prod(data.preprocessing.largest_size))
-    return max(MIN_VIEWS, min(affordable, options.steps or MAX_VIEWS))
+    return max(MIN_VIEWS, min(affordable, options.steps or min(MAX_VIEWS, VIEWS_EACH * len(data.train))))
 
 
 def spread_out(samples: Sequence[Sample], count: int) -> list[Sample]:
