@@ -33,7 +33,7 @@ COMMANDS = {
     "inspect": "{model} {data}/test",
     "threshold": "{model} {data} --split test --out {out}/line.onnx",
     "synth": "{data} --method paint --count 20 --out {out}/synth",
-    "anomaly": "{pictures} --method spotter --steps 1 --out {out}/anomaly",
+    "anomaly": "{pictures} --method memory --steps 4 --out {out}/anomaly",
     "train": "{data} --model ghost-nano --steps 1 --out {out}/train",
     "distill": "{data} --teacher {out}/train --student ghost-nano --steps 1 --out {out}/distill",
     "fewshot": "{base} {data} --shots 5 --steps 1 --out {out}/fewshot",

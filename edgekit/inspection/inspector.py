@@ -95,7 +95,7 @@ class Inspector:
         self.models = [each.for_camera(scale, bit_depth) for each in (model, anomaly) if each]
         self.goldens = GoldenLookup(golden)
         self.region = None if region is None else BoardRegion(region)
-        self.parts = read_parts(Path(parts)) if parts else []
+        self.parts = read_parts(Path(parts), model.classes) if parts else []
         if self.parts:
             self.goldens.check_holds(self.parts, parts, self.region)
         self._trusts_scale, self._ignored = scale is not None, as_boxes(ignore)
@@ -236,7 +236,7 @@ def _joined(found: Detections, others: Detections) -> Detections:
 
 def _listed(found: Detections, members: Mapping[str, Sequence[str]] | None = None) -> str:
     """members: by class, the names of the things that were found."""
-    named = {label: f" ({', '.join(names)})" for label, names in (members or {}).items()}
+    named = {label: f"{'s' * (len(names) > 1)} ({', '.join(names)})" for label, names in (members or {}).items()}
     return ", ".join(f"{count} {label}{named.get(label, '')}" for label, count in found.counts().items())
 
 

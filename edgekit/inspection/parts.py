@@ -73,7 +73,9 @@ def as_table(parts: Sequence[Part]) -> bytes:
     return text.getvalue().encode("utf-8-sig")  # Excel reads UTF-8 only after a byte-order mark.
 
 
-def read_parts(file: Path) -> list[Part]:
+def read_parts(file: Path, classes: Sequence[str] = ()) -> list[Part]:
+    """classes: a detector's. A class that differs from one of them only in letter case is taken for that one."""
+    spellings = {name.casefold(): name for name in classes} | {name: name for name in classes}
     text, parts = read_text(file), dict[str, Part]()
     # Where a comma marks decimals, spreadsheets put semicolons between the cells.
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
@@ -88,7 +90,11 @@ def read_parts(file: Path) -> list[Part]:
     for number, cells in rows[1:]:
         with reading(f"{file}, row {number}"):
             named = dict(zip(headings, cells, strict=False))
-            part = Part.model_validate({column: _from_text(column, named[column]) for column in COLUMNS})
+            fields = {column: _from_text(column, named[column]) for column in COLUMNS}
+            label = fields["class"]
+            part = Part.model_validate(
+                fields | {"class": spellings.get(label) or spellings.get(label.casefold(), label)}
+            )
             if parts.setdefault(part.name, part) is not part:
                 raise ValueError(f"the name {part.name!r} is used twice")
     return list(parts.values())

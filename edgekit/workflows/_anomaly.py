@@ -74,7 +74,7 @@ def anomaly(
         if isinstance(spec, MemorySpec):
             spec = spec.for_pictures_of(math.prod(preprocessing.usual_size))
         settings: dict[str, object] = {"method": spec.model_dump()}
-        if preprocessing.region or preprocessing.scale > 1:
+        if preprocessing.region or preprocessing.scale > 1:  # Saved jobs without either must still resume.
             settings |= {"shrink": preprocessing.scale, "region": board and board.digest}
         with pipeline.open_folder(data, settings, (MODEL, *STAGE_FILES)):
             for warning in data.warnings:

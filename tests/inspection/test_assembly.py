@@ -90,6 +90,10 @@ def test_each_fault_is_named_and_gets_one_box(parts, name, fault, reason, listed
     assert f"found {reason}" in result.reason and result.parts["counts"][fault] == 1
 
 
+def test_several_faults_are_counted(listed):
+    assert "found 2 missing parts (=diode 1, =diode 2)" in judged(assembled(PARTS[2]), listed).reason
+
+
 def test_a_model_that_knows_no_parts_still_reports_its_own_defects(listed):
     result = judged(assembled(*PARTS[1:], ((80, 220), body(2))), listed, classes=("a", "b", "bridge"))
     assert result.found.names == ["bridge", "missing part"] and faults(result) == [("=diode 1", "missing")]
@@ -113,6 +117,7 @@ def test_the_list_survives_a_spreadsheet(listed):
         f"{line.replace(',', ';').replace('0.8', '0,8').replace('yes', 'TRUE')};note" for line in text.splitlines()
     ]
     assert read_parts(write(listed, "\r\n".join([*german, ";;;"]))) == wanted
+    assert read_parts(write(listed, text.replace(",ic,", ",IC,")), CLASSES) == wanted
 
 
 @pytest.mark.parametrize(
