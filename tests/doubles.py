@@ -1,4 +1,4 @@
-"""Strict stand-ins for cuda-bindings and TensorRT 10.3, since CI has no GPU.
+"""Strict stand-ins for cuda-bindings and for TensorRT 10.3 or TensorRT-RTX, since CI has no GPU.
 
 They take the documented arguments and no others, report failures as the real ones do (by return value),
 defer work until the stream is synchronised, and assert on any misuse. Their "engine" is the ONNX graph
@@ -27,8 +27,8 @@ class Status(enum.IntEnum):
 
 
 class Stream:
-    def __init__(self):
-        self.queue, self.captured = [], None
+    def __init__(self, blocking):
+        self.queue, self.captured, self.blocking = [], None, blocking
 
     def __int__(self):
         return id(self)
@@ -42,8 +42,11 @@ class FakeCuda:
     cudaMemcpyKind = enum.Enum("Kind", "cudaMemcpyHostToDevice cudaMemcpyDeviceToHost")
     cudaStreamCaptureMode = enum.Enum("Mode", "cudaStreamCaptureModeGlobal cudaStreamCaptureModeThreadLocal")
 
+    cudaStreamNonBlocking = 1
+
     def __init__(self):
         self.gpu = (b"Orin", 8, 7)
+        self.old_driver = None  # Its version, or 0 if there is no driver at all.
         self.failing = set()
         self.calls = Counter()
         self.live = {}  # Handle to (kind, contents).
@@ -60,6 +63,8 @@ class FakeCuda:
                 if name == "cudaStreamEndCapture":
                     arguments[0].captured = None
                 return Status.cudaErrorUnknown, None
+            if self.old_driver is not None and name != "cudaDriverGetVersion":
+                return Status.cudaErrorInsufficientDriver, None
             if self.gpu is None:
                 return Status.cudaErrorNoDevice, None
             return Status.cudaSuccess, *body(*arguments)
@@ -110,8 +115,11 @@ class FakeCuda:
     def _FreeHost(self, pointer):
         return self._free("pinned", pointer)
 
-    def _StreamCreate(self):
-        return [self.get("stream", self._make("stream", Stream()))]
+    def _DriverGetVersion(self):
+        return [self.old_driver]
+
+    def _StreamCreateWithFlags(self, flags):
+        return [self.get("stream", self._make("stream", Stream(blocking=not flags & self.cudaStreamNonBlocking)))]
 
     def _StreamDestroy(self, stream):
         return self._free("stream", stream)
@@ -134,6 +142,7 @@ class FakeCuda:
 
     def _StreamBeginCapture(self, stream, mode):
         assert mode in self.cudaStreamCaptureMode and not stream.queue
+        assert not stream.blocking, "capturing this stream would break the default stream of other threads"
         stream.captured = []
         return []
 
@@ -170,7 +179,8 @@ class FakeTensorRt(ModuleType):
         self.__version__, self.__spec__ = "10.3.0", ModuleSpec("tensorrt", None)
         self.cuda, self.failing = cuda, set()
         self.distort = lambda output: output
-        self.network = self.config = self.logger = None
+        self.network = self.config = self.logger = self.graph_strategy = None
+        self.runs_on_turing = True
 
     def fails(self, action, message="injected fault"):
         if action in self.failing:
@@ -182,17 +192,24 @@ class FakeTensorRt(ModuleType):
         return dtype.type
 
     def Builder(self, logger):
-        self.logger = logger
+        self.logger = self.logger or logger  # The first one serves the whole process.
         return Builder(self)
 
     def OnnxParser(self, network, logger):
         return Parser(self, network)
 
     def Runtime(self, logger):
-        self.logger = logger
-        return SimpleNamespace(
-            deserialize_cuda_engine=lambda plan: None if self.fails("deserialize") else Engine(self, plan)
-        )
+        self.logger = self.logger or logger
+        return SimpleNamespace(deserialize_cuda_engine=self._deserialize)
+
+    def _deserialize(self, plan):
+        fits = self.runs_on_turing or self.cuda.gpu[1:] != (7, 5)
+        return Engine(self, plan) if fits and not self.fails("deserialize") else None
+
+    def become_rtx(self):
+        self.BuilderFlag = enum.Enum("BuilderFlag", "REFIT")
+        self.ComputeCapability = enum.Enum("ComputeCapability", "SM75 SM80")
+        self.CudaGraphStrategy = enum.Enum("CudaGraphStrategy", "DISABLED WHOLE_GRAPH_CAPTURE")
 
 
 class Layer:
@@ -243,6 +260,11 @@ class Parser:
 class Config:
     def __init__(self, trt):
         self.trt, self.flags, self.profiles, self.workspace = trt, set(), [], None
+        self.num_compute_capabilities, self.targets = 0, []
+
+    def set_compute_capability(self, capability, index):
+        self.targets.append(capability.name)
+        return index < self.num_compute_capabilities
 
     def set_flag(self, flag):
         self.flags.add(flag.name)
@@ -287,10 +309,13 @@ class Builder:
         assert "INT8" in config.flags or all(node.op_type != "QuantizeLinear" for node in network.model.graph.node)
         if self.trt.fails("build", f"Could not find any implementation for node {network.layers[-1].name}."):
             return None
+        self.trt.runs_on_turing = "SM75" in config.targets or not hasattr(self.trt, "ComputeCapability")
         return memoryview(network.model.SerializeToString())
 
 
 class Engine:
+    device_memory_size_v2 = 2**20
+
     def __init__(self, trt, plan):
         model = onnx.load_from_string(plan)
         self.trt, self.runner = trt, OrtRunner(plan, "double", 1)
@@ -307,7 +332,11 @@ class Engine:
     def get_tensor_dtype(self, name):
         return onnx.helper.tensor_dtype_to_np_dtype(self.tensors[name].type.tensor_type.elem_type)
 
-    def create_execution_context(self):
+    def create_runtime_config(self):
+        return SimpleNamespace(cuda_graph_strategy=self.trt.CudaGraphStrategy.DISABLED)
+
+    def create_execution_context(self, runtime_config=None):
+        self.trt.graph_strategy = runtime_config and runtime_config.cuda_graph_strategy.name
         return None if self.trt.fails("context") else Context(self)
 
 
@@ -333,6 +362,7 @@ class Context:
         assert isinstance(stream_handle, int)
         stream, addresses, examples = self.trt.cuda.get("stream", stream_handle), dict(self.addresses), self.examples
         assert self.warm or stream.captured is None, "the first run after a change of shape cannot be captured"
+        assert stream.captured is None or not hasattr(self.trt, "CudaGraphStrategy"), "this freezes RTX's kernels"
         self.warm = True
 
         def work():

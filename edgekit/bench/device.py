@@ -12,7 +12,9 @@ from edgekit.bench.results import Device
 from edgekit.runtime.cores import usable_cores
 
 LIBRARIES = ("onnxruntime", "tensorrt", "tensorrt_rtx", "torch")
-CLOCK = re.compile(r"^(cpu\d+|GPU|EMC):? .*?MinFreq=(\d+) MaxFreq=(\d+) CurrentFreq=(\d+)", re.MULTILINE)
+CLOCK = re.compile(
+    r"^(cpu\d+|GPU|gpu-gpc-\d+|EMC):? (?!.*Online=0).*?MinFreq=(\d+) MaxFreq=(\d+) CurrentFreq=(\d+)", re.MULTILINE
+)
 
 
 def describe_device(root: Path = Path("/")) -> Device:

@@ -9,8 +9,7 @@ from pathlib import Path
 from edgekit.bench.subjects import Subject
 from edgekit.core.errors import EdgekitError
 from edgekit.core.images import Size
-from edgekit.loading import runtime_for
-from edgekit.runtime.cuda import Cuda
+from edgekit.runtime.trt import TensorRtRunner
 from edgekit.synth.generate import example_board
 
 STATUS = Path("/proc/self/status")  # getrusage would report the parent's peak, which a child inherits.
@@ -30,14 +29,14 @@ def peak_memory(path: Path, threads: int | None, runtime: str | None, size: Size
 
 
 def _measure(path: str, threads: int | None, runtime: str | None, size: Size, batch: int) -> dict[str, float]:
-    free_before = Cuda().MemGetInfo()[0] if runtime_for(Path(path)) == "tensorrt" else None
     subject = Subject(Path(path), threads, runtime)
     call = subject.workload(example_board(), size, batch).call
     for _ in range(3):
         call()
     found = {"peak_mib": int(re.findall(r"VmHWM:\s*(\d+) kB", STATUS.read_text())[0]) / 1024}
-    if free_before is not None:
-        found["gpu_mib"] = (free_before - Cuda().MemGetInfo()[0]) / MIB
+    # Not the fall in free memory, which on a Jetson includes the host's and that of other programs.
+    if isinstance(subject.runner, TensorRtRunner):
+        found["gpu_mib"] = subject.runner.gpu_bytes / MIB
     elif subject.runner.runtime == "pytorch-cuda":
         found["gpu_mib"] = sys.modules["torch"].cuda.max_memory_reserved() / MIB
     return found

@@ -13,9 +13,12 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.files import write_atomically
 from edgekit.core.manifest import Precision
 from edgekit.export.convert import convert
+from edgekit.runtime.cuda import Gpu
 from edgekit.runtime.engine_file import Profile
 from edgekit.runtime.graph import inputs_of, leading_to, precision_of
-from edgekit.runtime.trt_library import make_logger
+from edgekit.runtime.trt_library import cleared_logger
+
+TURING = "7.5"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class BuildOptions:
     profile: Profile
     workspace_mib: int | None = None
     timing_cache: Path | None = None
+    gpu: Gpu | None = None
 
 
 def build_plan(
@@ -35,7 +39,7 @@ def build_plan(
     stays_fp32 = by_flags and precision == "fp16" and precision_of(model) != "fp16"
     graph = convert(model, "fp32" if stays_fp32 else precision, source, for_tensorrt=True)
 
-    logger = make_logger(trt)
+    logger = cleared_logger(trt)
     builder = trt.Builder(logger)
     network = builder.create_network(0 if by_flags else 1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
@@ -44,6 +48,11 @@ def build_plan(
         raise EdgekitError(f"TensorRT cannot parse {source}: {'; '.join(faults[:3]) or logger.summary()}")
 
     config = builder.create_builder_config()
+    # TensorRT-RTX builds for every GPU from Ampere on. For the one before, it must be asked.
+    if hasattr(trt, "ComputeCapability") and options.gpu and options.gpu.compute_capability == TURING:
+        config.num_compute_capabilities = 1
+        if not config.set_compute_capability(trt.ComputeCapability.SM75, 0):
+            raise EdgekitError(f"TensorRT cannot build for the {options.gpu.name}: {logger.summary()}")
     if options.workspace_mib:
         config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, options.workspace_mib << 20)
     if by_flags and precision != "fp32":

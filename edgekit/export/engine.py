@@ -42,7 +42,7 @@ def make_engine(source: Source, precision: Precision, options: EngineOptions, ou
     profile = Profile(smallest=smallest, usual=usual, largest=largest)
     say(f"building the {precision} engine with {trt.__name__} {trt.__version__}; on a Jetson this takes minutes")
     plan = build_plan(
-        trt, source.graph, precision, BuildOptions(profile, options.workspace, options.timing_cache), source.path
+        trt, source.graph, precision, BuildOptions(profile, options.workspace, options.timing_cache, gpu), source.path
     )
     header = Header(
         manifest=source.manifest and converted_manifest(source.manifest, precision, for_tensorrt=True),

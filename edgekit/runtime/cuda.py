@@ -57,8 +57,14 @@ def find_gpu() -> Gpu | None:
     """Return the GPU in use, or None if there is none. Any other fault is raised."""
     cuda = Cuda()
     status, _ = cuda.api.cudaGetDeviceCount()
-    absent = (cuda.api.cudaError_t.cudaErrorNoDevice, cuda.api.cudaError_t.cudaErrorInsufficientDriver)
-    return None if status in absent else cuda.gpu()
+    if status != cuda.api.cudaError_t.cudaErrorInsufficientDriver:
+        return None if status == cuda.api.cudaError_t.cudaErrorNoDevice else cuda.gpu()
+    if major := cuda.DriverGetVersion() // 1000:  # It is 0 without any driver.
+        raise CudaError(
+            f"the GPU's driver is for CUDA {major}, which is too old for this cuda-bindings. "
+            f'Update the driver, or run pip install "cuda-bindings=={major}.*"'
+        )
+    return None
 
 
 class Buffer:

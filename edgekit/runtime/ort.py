@@ -1,6 +1,8 @@
 """The ONNX Runtime back end, on the CPU."""
 
 import os
+import platform
+from pathlib import Path
 
 import numpy as np
 
@@ -11,10 +13,8 @@ from edgekit.runtime.onnx_file import refuse_external_data
 
 # Its telemetry is on by default, and starts before any switch in its API can be reached.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
-
 ERRORS_ONLY = 3
+CPUS = Path("/sys/devices/system/cpu")
 
 
 class OrtRunner:
@@ -24,6 +24,9 @@ class OrtRunner:
 
     def __init__(self, model: bytes, source: object, threads: int | None = None) -> None:
         refuse_external_data(model, source)
+        _refuse_offline_cores()
+        import onnxruntime  # Late, so that a device which runs only engines never loads it.
+
         onnxruntime.disable_telemetry_events()  # In case the program imported it before edgekit.
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or default_threads()
@@ -51,3 +54,15 @@ class OrtRunner:
 
     def close(self) -> None:
         self.session = None
+
+
+def _refuse_offline_cores() -> None:
+    """On ARM, ONNX Runtime may abort the whole process if a core is offline, as in a Jetson's low-power modes."""
+    if platform.machine() != "aarch64" or not (CPUS / "online").exists():
+        return
+    online, present = ((CPUS / name).read_text().strip() for name in ("online", "present"))
+    if online != present:
+        raise EdgekitError(
+            f"ONNX Runtime cannot start while only cores {online} of {present} are switched on. Choose a power mode "
+            "that uses all of them, with sudo nvpmodel -m N. An engine that is already built runs in any mode"
+        )

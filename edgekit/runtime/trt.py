@@ -12,7 +12,7 @@ from edgekit.core.console import say
 from edgekit.core.errors import EdgekitError
 from edgekit.runtime.cuda import Buffer, Cuda, CudaError, find_gpu
 from edgekit.runtime.engine_file import Engine, Platform
-from edgekit.runtime.trt_library import import_tensorrt, make_logger
+from edgekit.runtime.trt_library import cleared_logger, import_tensorrt
 
 
 class TensorRtRunner:
@@ -22,26 +22,35 @@ class TensorRtRunner:
     _runtime: Any
     _engine: Any
     _context: Any
+    _config: Any = None  # Only TensorRT-RTX gets one, and then captures its own graphs.
 
     def __init__(self, engine: Engine, source: Path) -> None:
         self.header, self._source = engine.header, source
         self._trt = import_tensorrt(engine.header.platform.library)
         self._cuda = Cuda()
-        self._logger = make_logger(self._trt)
+        self._logger = cleared_logger(self._trt)
         self._lock = threading.Lock()
         self._shape: tuple[int, ...] | None = None
         self._graph: Any = None
+        self._plan_bytes = len(engine.plan)
         self._deserialise(engine.plan)
         # Freed last in, first out, by `close` or else when the runner is collected.
         resources, self._for_shape = ExitStack(), ExitStack()
         self._free = weakref.finalize(self, resources.close)
-        self._stream = self._cuda.StreamCreate()
+        # While a blocking stream is captured, the program's other threads cannot use the default stream.
+        self._stream = self._cuda.StreamCreateWithFlags(self._cuda.api.cudaStreamNonBlocking)
         resources.callback(self._cuda.StreamDestroy, self._stream)
         resources.callback(self._for_shape.close)
 
     @property
     def uses_graph(self) -> bool:
-        return self._graph is not None
+        return self._graph is not None or self._config is not None
+
+    @property
+    def gpu_bytes(self) -> int:
+        """What the weights, the activations and the buffers of the last shape take."""
+        buffers = sum(buffer.size for buffer in (self._input, *self._outputs))
+        return self._plan_bytes + self._engine.device_memory_size_v2 + buffers
 
     def run(self, pixels: np.ndarray) -> list[np.ndarray]:
         with self._lock:
@@ -50,7 +59,7 @@ class TensorRtRunner:
             if pixels.shape != self._shape:
                 self._prepare(pixels.shape)
             np.copyto(self._input.array, pixels)
-            if self.uses_graph:
+            if self._graph is not None:
                 self._cuda.GraphLaunch(self._graph, self._stream)
             else:
                 self._enqueue()
@@ -61,6 +70,7 @@ class TensorRtRunner:
         with self._lock:
             self._free()
             self._context = None  # Before its engine, and the engine before its runtime.
+            self._config = None
             self._engine = None
             self._runtime = None
 
@@ -81,7 +91,13 @@ class TensorRtRunner:
                 f"was built elsewhere ({changes})" if changes else "was never compared with the model it was built from"
             )
             say(f"warning: {self._source} {doubt}. {advice}")
-        self._context = self._engine.create_execution_context()
+        if hasattr(self._trt, "CudaGraphStrategy"):
+            # It compiles faster kernels for a shape in the background. A graph of ours would keep the first ones.
+            self._config = self._engine.create_runtime_config()
+            self._config.cuda_graph_strategy = self._trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
+            self._context = self._engine.create_execution_context(self._config)
+        else:
+            self._context = self._engine.create_execution_context()
         self._check(self._context is not None, "make an execution context")
 
     def _prepare(self, shape: tuple[int, ...]) -> None:
@@ -102,7 +118,7 @@ class TensorRtRunner:
         self._input.array.fill(0)
         self._enqueue()
         self._cuda.StreamSynchronize(self._stream)
-        self._graph = self._capture()
+        self._graph = self._capture() if self._config is None else None
         self._shape = shape
 
     def _bind(self, name: str) -> Buffer:

@@ -1,5 +1,6 @@
 """Importing TensorRT, and collecting its error messages."""
 
+from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
 from types import ModuleType
@@ -24,8 +25,16 @@ def import_tensorrt(preferred: str = "") -> ModuleType:
         raise EdgekitError(f"{package} is installed but does not load: {error}") from error
 
 
-def make_logger(trt: ModuleType) -> Any:
-    """Return a logger that keeps errors: TensorRT reports a failure as None, and its reason only here."""
+def cleared_logger(trt: ModuleType) -> Any:
+    """Return the logger, which keeps errors: TensorRT reports a failure as None, and its reason only there."""
+    logger = _logger(trt)
+    logger.errors.clear()
+    return logger
+
+
+@cache
+def _logger(trt: ModuleType) -> Any:
+    """There is one for the process, since TensorRT goes on using the first that it was given."""
 
     class Logger(trt.ILogger):  # type: ignore[name-defined]
         def __init__(self) -> None:

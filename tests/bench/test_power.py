@@ -5,7 +5,7 @@ import pytest
 
 from edgekit import workflows
 from edgekit.bench import power, tegrastats
-from edgekit.bench.device import describe_device
+from edgekit.bench.device import describe_device, parse_clocks
 from tests.helpers import foreign_model, saved, write
 
 START = "01-02-2027 10:00:00 RAM 2000/7620MB (lfb 9x4MB) SWAP 10/4096MB (cached 1MB) CPU [3%@1510,off]"
@@ -98,3 +98,13 @@ def test_nvml_prefers_the_energy_counter(trt, monkeypatch, has_counter, watts):
     with power.power_meter(on_gpu=True) as meter:
         assert meter.read() == (watts, 61, 1700)
     assert shutdowns == [1]
+
+
+@pytest.mark.parametrize(("lowest", "pinned"), [(315000000, False), (1575000000, True)])
+def test_thors_gpu_counts_and_a_core_that_is_off_does_not(lowest, pinned):
+    shown = (
+        "cpu0:  Online=1 Governor=schedutil MinFreq=2601000 MaxFreq=2601000 CurrentFreq=2601000\n"
+        "cpu4:  Online=0 Governor=schedutil MinFreq=115200 MaxFreq=2601000 CurrentFreq=729600\n"
+        f"gpu-gpc-0 MinFreq={lowest} MaxFreq=1575000000 CurrentFreq=1575000000\n"
+    )
+    assert parse_clocks(shown) == ({"cpu0": 2601, "gpu-gpc-0": 1575}, pinned)

@@ -1,5 +1,7 @@
 """Real engines, built by TensorRT-RTX with no GPU. They show that a graph parses and that its types agree."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from onnx import helper
@@ -9,13 +11,15 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.compress.calibrate import calibrate
 from edgekit.compress.int8 import add_quantizers
 from edgekit.compress.prune import Pruner
+from edgekit.export.builder import BuildOptions, build_plan
 from edgekit.export.to_onnx import to_onnx
-from edgekit.runtime.engine_file import read_engine
+from edgekit.runtime.cuda import Gpu
+from edgekit.runtime.engine_file import Profile, read_engine
 from edgekit.students import STUDENTS
 from tests.export.test_qdq import modelopt_style
 from tests.helpers import foreign_model, random_batch, saved, untrained
 
-pytest.importorskip("tensorrt_rtx")
+tensorrt_rtx = pytest.importorskip("tensorrt_rtx")
 
 
 def built(model, folder, **options):
@@ -68,3 +72,11 @@ def test_a_builder_failure_names_the_node(tmp_path):
     model = foreign_model(nodes, {"k": np.array([5000])}, shape=(1, 8000))
     with pytest.raises(EdgekitError, match=r"'too_many' \(TopK\)"):
         built(saved(model, tmp_path / "bad.onnx"), tmp_path, precision="fp32")
+
+
+def test_turing_can_be_named_as_the_target():
+    options = BuildOptions(Profile(**dict.fromkeys(Profile.model_fields, (1, 3, 32, 32))), gpu=Gpu("RTX 2060", "7.5"))
+    turing, usual = (
+        build_plan(tensorrt_rtx, foreign_model(), "fp32", each, "") for each in (options, replace(options, gpu=None))
+    )
+    assert len(turing) != len(usual)

@@ -2,6 +2,8 @@
 
 import gc
 import inspect
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ import pytest
 import edgekit
 from edgekit import EdgekitError, workflows
 from edgekit.core.images import to_pixels
+from edgekit.runtime.engine_file import read_engine
 from tests.doubles import FakeCuda
+from tests.helpers import write
 
 BLANK = np.zeros((64, 64), np.uint8)
 
@@ -52,7 +56,50 @@ def test_a_failed_capture_falls_back_to_plain_calls(engine, trt, float_onnx, boa
     assert not trt.cuda.live
 
 
-CUDA_CALLS = "GetDevice GetDeviceProperties StreamCreate Malloc MallocHost MemcpyAsync StreamSynchronize GraphLaunch"
+@pytest.mark.parametrize("gpu", [(b"RTX 4070", 8, 9), (b"RTX 2060", 7, 5)])
+def test_rtx_builds_for_its_gpu_and_captures_its_own_graphs(trt, float_onnx, board, tmp_path, gpu):
+    trt.become_rtx()
+    trt.cuda.gpu = gpu
+    workflows.export(float_onnx, format="tensorrt", precision="fp32", out=tmp_path / "rtx.engine")
+    assert workflows.predict(tmp_path / "rtx.engine", board) == workflows.predict(float_onnx, board)
+    assert trt.graph_strategy == "WHOLE_GRAPH_CAPTURE" and not trt.cuda.calls["cudaStreamBeginCapture"]
+    assert trt.config.targets == ["SM75"] * (gpu[1] == 7)
+
+
+def test_an_old_driver_is_not_taken_for_a_missing_gpu(trt, float_onnx, tmp_path):
+    trt.cuda.old_driver = 12060
+    with pytest.raises(EdgekitError, match=r"driver is for CUDA 12.*cuda-bindings==12\.\*"):
+        workflows.export(float_onnx, format="tensorrt", out=tmp_path / "out.engine")
+    trt.cuda.old_driver = 0
+    assert workflows.export(float_onnx, format="tensorrt", out=tmp_path / "out.engine")["parity"] is None
+
+
+def test_gpu_memory_is_the_engines_own(engine, board):
+    with edgekit.load(engine) as model:
+        pixels = to_pixels(board, 3)[None]
+        buffers = pixels.nbytes + sum(output.nbytes for output in model.runner.run(pixels))
+        assert model.runner.gpu_bytes == len(read_engine(engine).plan) + 2**20 + buffers
+
+
+def test_onnx_runtime_is_refused_where_it_would_abort(float_onnx, monkeypatch, tmp_path):
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    monkeypatch.setattr("edgekit.runtime.ort.CPUS", tmp_path)
+    write(tmp_path / "present", "0-5\n")
+    write(tmp_path / "online", "0-3\n")
+    with pytest.raises(EdgekitError, match=r"only cores 0-3 of 0-5 .* nvpmodel"):
+        edgekit.load(float_onnx)
+    write(tmp_path / "online", "0-5\n")
+    assert edgekit.load(float_onnx).classes
+
+
+def test_the_commands_for_engines_do_not_load_onnx_runtime():
+    code = "import sys; from edgekit.workflows import bench, export, inspect; sys.exit('onnxruntime' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+CUDA_CALLS = (
+    "GetDevice GetDeviceProperties StreamCreateWithFlags Malloc MallocHost MemcpyAsync StreamSynchronize GraphLaunch"
+)
 
 
 @pytest.mark.parametrize(
