@@ -8,6 +8,7 @@ from hypothesis import settings
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # The tests run in parallel, one to a core.
 os.environ["HF_HUB_ETAG_TIMEOUT"] = "120"  # A download that stalls must fail its test, and not hang it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Some tests import ONNX Runtime before edgekit can switch that off.
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")

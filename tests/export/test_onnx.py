@@ -2,6 +2,7 @@ from collections import Counter
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import edgekit
@@ -9,7 +10,7 @@ from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.export import to_onnx
 from edgekit.runtime.graph import precision_of, shape_of
-from edgekit.runtime.ort import OrtRunner, onnxruntime
+from edgekit.runtime.ort import OrtRunner
 
 
 def test_the_contract(int8_onnx):

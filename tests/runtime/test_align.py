@@ -56,7 +56,7 @@ def test_what_cannot_be_compared_is_refused(picture, cause):
 
 def test_a_golden_board_is_prepared_once_and_again_when_it_changes(tmp_path, monkeypatch):
     prepared, make = [], align.Golden
-    monkeypatch.setattr(align, "Golden", lambda pixels: prepared.append(1) or make(pixels))
+    monkeypatch.setattr(align, "Golden", lambda *given: prepared.append(1) or make(*given))
     preprocessor, file = Preprocessor(3, aligns=True), tmp_path / "golden.png"
     for design in (0, 1):
         Image.fromarray(good_board(design)).save(file)
