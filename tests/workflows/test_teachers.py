@@ -40,14 +40,15 @@ def test_teaches_by_its_own_recipe(trained, shapes, name, tmp_path):
 
 
 def test_a_fading_teacher_leaves_the_end_of_training_to_the_labels(trained, shapes, tmp_path):
-    recipe, out = tmp_path / "recipe.yaml", tmp_path / "out"
+    # Other tests share the teacher, so it must not be trained under the patch below.
+    teacher, recipe, out = trained("dinov2-s"), tmp_path / "recipe.yaml", tmp_path / "out"
     # At so low a rate, and on one batch, only the fading changes the loss.
     recipe.write_text("{losses: [fdd], weights: {fdd: 1}, schedule: {teacher_fade: 0.5, learning_rate: 1.0e-12}}")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
             loader.BatchLoader, "forward", lambda self, *_, whole=loader.BatchLoader.forward: whole(self, 0, 0)
         )
-        workflows.distill(shapes, teacher=trained("dinov2-s"), student="ghost-pico", recipe=recipe, out=out, steps=4)
+        workflows.distill(shapes, teacher=teacher, student="ghost-pico", recipe=recipe, out=out, steps=4)
     terms = np.loadtxt(out / "history.csv", delimiter=",", skiprows=1)[:, -1]
     assert terms / terms[0] == pytest.approx([1, 1, 1, 0.5], rel=0.02)
 
