@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from edgekit.cli import deployment, inference, synth, training
+from edgekit.cli import deployment, inference, line, synth, training
 from edgekit.core.errors import EdgekitError
 
 app = typer.Typer(
@@ -15,7 +15,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (*training.COMMANDS, *synth.COMMANDS, *deployment.COMMANDS, *inference.COMMANDS):
+for command in (*training.COMMANDS, *synth.COMMANDS, *deployment.COMMANDS, *inference.COMMANDS, *line.COMMANDS):
     app.command("eval" if command is inference.evaluate else None)(command)
 
 

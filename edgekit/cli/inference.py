@@ -1,14 +1,10 @@
 """The commands that run a model on images."""
 
-import sys
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing
-from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from edgekit import workflows
 from edgekit.cli.common import (
@@ -21,7 +17,6 @@ from edgekit.cli.common import (
     MaxFalseRejects,
     Model,
     Overwrite,
-    Region,
     Runtime,
     Scale,
     Set,
@@ -31,17 +26,14 @@ from edgekit.cli.common import (
     table,
     thresholds_in,
 )
-from edgekit.core.console import say
 from edgekit.core.files import printable
 
 if TYPE_CHECKING:
-    from edgekit.report.records import InspectionRow
     from edgekit.workflows._evaluate import AnomalyEvaluation, EscapesAndBound, Evaluation
     from edgekit.workflows._parts import PartsResult
     from edgekit.workflows._predict import PredictionRow
     from edgekit.workflows._threshold import ThresholdResult
 
-EXIT_STATUS = {"PASS": 0, "FAIL": 1, "REVIEW": 1, "ERROR": 2}
 FIGURES = {
     "ap50": "AP50",
     "ap75": "AP75",
@@ -224,67 +216,4 @@ def parts(
     show(workflows.parts(golden, out=out, labels=labels, model=model, overwrite=overwrite), json, describe)
 
 
-def inspect(
-    model: Model,
-    images: Annotated[
-        list[str], Argument(metavar="IMAGE|DIR...", help="Images or folders. Pass - to read paths from standard input.")
-    ],
-    golden: Golden = None,
-    scale: Scale = None,
-    bit_depth: BitDepth = None,
-    ignore: Annotated[
-        list[str] | None,
-        Option(metavar="X1,Y1,X2,Y2", help="A region in which findings do not count. It can be repeated."),
-    ] = None,
-    region: Region = None,
-    parts: Annotated[
-        Path | None, Option(metavar="FILE", help="A list from edgekit parts, to check an assembled board against.")
-    ] = None,
-    anomaly: Annotated[
-        Path | None, Option(metavar="MODEL", help="An anomaly model, to also mark whatever is unlike a good board.")
-    ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="A folder for records and pictures.")] = None,
-    threads: Threads = None,
-    runtime: Runtime = None,
-    json: Json = False,
-) -> None:
-    """Give each board a verdict: PASS, FAIL, REVIEW or ERROR."""
-    from edgekit.inspection.camera_feed import CameraFeed
-
-    streaming = images == ["-"]
-    # A reader of its own, since Python aborts at exit if a thread is still waiting on sys.stdin.
-    places = CameraFeed(open(sys.stdin.fileno(), "rb", closefd=False)) if streaming else images  # noqa: SIM115
-    answers = workflows.inspect_each(
-        model,
-        places,
-        golden=golden,
-        scale=scale,
-        bit_depth=bit_depth,
-        ignore=ignore or (),
-        region=region,
-        parts=parts,
-        anomaly=anomaly,
-        out=out,
-        threads=threads,
-        runtime=runtime,
-    )
-    rows, verdicts = [], Counter[str]()
-    with closing(answers):
-        for row in answers:
-            verdicts[row["verdict"]] += 1
-            if json and not streaming:
-                rows.append(row)
-            else:
-                print(dumps(row) if json else _verdict_line(row), flush=True)
-    if rows:
-        print(dumps(rows, indent=2))
-    say(", ".join(f"{count} {verdict}" for verdict, count in verdicts.items()) or "no boards were given")
-    raise Exit(max((EXIT_STATUS[verdict] for verdict in verdicts), default=EXIT_STATUS["ERROR"]))
-
-
-def _verdict_line(row: "InspectionRow") -> str:
-    named = f"{row['image']}: "
-    return printable(f"{row['verdict']:<6} {named}{row['reason'].removeprefix(named)}")
-
-
-COMMANDS = (predict, evaluate, threshold, parts, inspect)
+COMMANDS = (predict, evaluate, threshold, parts)

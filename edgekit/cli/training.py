@@ -28,6 +28,7 @@ from edgekit.cli.common import (
 from edgekit.core.files import printable
 
 if TYPE_CHECKING:
+    from edgekit.inspection.comparison import Comparison
     from edgekit.pipeline.results import AnomalyResult, StageResult
     from edgekit.report.run_report import RunReport
 
@@ -102,6 +103,14 @@ def run(
     max_false_rejects: MaxFalseRejects = None,
     thresholds: Set = None,
     good: Good = None,
+    reviewed: Annotated[
+        list[Path] | None,
+        Option(metavar="RECORDS", help="Add the boards that were reviewed there. It can be repeated."),
+    ] = None,
+    from_run: Annotated[
+        Path | None,
+        Option("--from", metavar="RUN", help="Train that run's model further, and ship it unless it is worse."),
+    ] = None,
     update: Annotated[bool, Option("--update", help="After a change, redo only the stages that it affects.")] = False,
     unlabelled: Unlabelled = None,
     minutes: Minutes = None,
@@ -122,7 +131,9 @@ def run(
         context, speedup=speedup, tolerance=tolerance, good=good or (), unlabelled=unlabelled or (), **limits
     )
     options |= {"teacher": teacher, "student": student, "losses": names_in(losses), "recipe": recipe}
-    report = workflows.run(data, out=out, target=target, update=update, **options)
+    report = workflows.run(
+        data, out=out, target=target, reviewed=reviewed or (), from_run=from_run, update=update, **options
+    )
     show(report, json, lambda report: _describe_run(report, out))
 
 
@@ -343,6 +354,8 @@ def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
     yield f"\n{model} scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on the {shipped['split']} images."
     if given := report.get("given_accuracy"):
         yield f"Your model scores AP50 {given['ap50']:.3f} and AP {given['ap']:.3f} on the same images."
+    if comparison := report.get("comparison"):
+        yield from ("", *table(list(_comparison_lines(comparison))))
     if decision := report.get("decision"):
         yield f"\n{decision['headline']}"
         yield from (f"- {line}" for line in (*decision["reasons"], *decision["advice"]))
@@ -351,6 +364,18 @@ def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
         yield suggest("inspect", model, "IMAGE", *(["--golden", "GOLDEN"] if report.get("golden") else []))
     else:
         yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target device)"
+
+
+def _comparison_lines(comparison: "Comparison") -> Iterator[list[object]]:
+    yield ["On unseen boards", "Defective passed", "Defects escaped", "Good stopped"]
+    for boards, beside in comparison["boards"].items():
+        for model, each in (("previous", beside["previous"]), ("new", beside["new"])):
+            yield [
+                f"{boards}, {model} model",
+                f"{each['defective_boards_passed']} of {each['boards'] - each['good_boards']}",
+                f"{each['escaped']} of {each['defects']}",
+                f"{each['good_boards_stopped']} of {each['good_boards']}",
+            ]
 
 
 COMMANDS = (demo, run, train, fewshot, distill, prune, quantize, anomaly)

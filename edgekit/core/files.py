@@ -12,6 +12,7 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.limits import MAX_FILE_BYTES, MAX_TEXT_BYTES
 
 PathLike = str | os.PathLike[str]
+Stamp = tuple[int, int, int] | None  # A file's number, size and time, or None if it cannot be found.
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -43,18 +44,28 @@ def _within(path: Path, most: int) -> Path:
     return path
 
 
+def stamp_of(path: PathLike) -> Stamp:
+    try:
+        status = Path(path).stat()
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns
+
+
 def sha256(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def write_atomically(path: Path, content: bytes | str) -> None:
+def write_atomically(path: Path, content: bytes | str, *, flush: bool = True) -> None:
+    """flush: wait for the disk, so that the file outlasts a power cut and not only a crash."""
     partial = path.with_name(f".{sha256(os.fsencode(path.name))[:16]}.partial")  # Its own name may be too long.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(content.encode() if isinstance(content, str) else content)
-            file.flush()
-            os.fsync(file.fileno())
+            if flush:
+                file.flush()
+                os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
         raise EdgekitError(f"cannot write {path}: {error.strerror}") from error

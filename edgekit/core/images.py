@@ -32,6 +32,7 @@ class ImageBytes:
 
     name: str
     content: bytes = field(repr=False)
+    product: str | None = None  # Set if the name is a board's id and no path. It then names the golden board.
 
     @classmethod
     def read(cls, path: PathLike) -> "ImageBytes":
@@ -107,6 +108,11 @@ def as_file(image: ImageLike) -> bytes:
         return cv2.imencode(".png", decode(image)[..., ::-1])[1].tobytes()
     with _stream(image) as file:
         return file.read()
+
+
+def suffix_of(content: bytes) -> str:
+    with _opened(content) as opened:
+        return ".jpg" if opened.format in ("JPEG", "MPO") else f".{str(opened.format).lower()}"
 
 
 def image_size(image: ImageLike) -> Size:

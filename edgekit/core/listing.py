@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from edgekit.core.console import say
@@ -15,6 +16,7 @@ UNREADABLE = ".arw .avif .cr2 .cr3 .dng .exr .heic .heif .jp2 .jxl .nef .orf .ra
 IMAGE_SUFFIXES = frozenset(f"{READABLE} {UNREADABLE}".split())
 TEXT_SUFFIXES = frozenset({".csv", ".ignore", ".json", ".jsonl", ".md", ".names", ".txt", ".xml", ".yaml", ".yml"})
 SYSTEM_NAMES = frozenset({"__macosx", "__pycache__", "desktop.ini", "thumbs.db"})
+RECORDS, REVIEWED = "results.jsonl", "reviewed"  # In a records folder.
 
 
 def is_hidden(name: str) -> bool:
@@ -28,18 +30,24 @@ def is_image(path: Path) -> bool:
     return suffix in IMAGE_SUFFIXES or (suffix not in TEXT_SUFFIXES and has_image_header(path))
 
 
-def files_in(folder: Path) -> list[Path]:
-    """Return the files in a folder and its subfolders, by name. A folder that cannot be read is an error."""
-    return sorted(_walk(folder, frozenset()))
+def is_records(folder: Path) -> bool:
+    """Other programs write a results.jsonl too, so its first row is looked at."""
+    with suppress(OSError), (folder / RECORDS).open("rb") as file:
+        return b'"verdict": ' in file.readline(2**16)
+    return False
 
 
-def images_in(folder: Path, skipping: Iterable[PathLike | None] = ()) -> list[Path]:
-    """Return the images among `files_in`, and warn of the other files.
+def files_in(folder: Path, skipping: Iterable[PathLike | None] = ()) -> list[Path]:
+    """Return the files in a folder and its subfolders, by name. A folder that cannot be read is an error.
 
     skipping: the command's own output folders, in case they lie inside this one.
     """
-    outputs = frozenset(Path(each).resolve() for each in skipping if each) - {folder.resolve()}
-    found = {path: is_image(path) for path in sorted(_walk(folder, outputs))}
+    return sorted(_walk(folder, frozenset(Path(each).resolve() for each in skipping if each) - {folder.resolve()}))
+
+
+def images_in(folder: Path, skipping: Iterable[PathLike | None] = ()) -> list[Path]:
+    """Return the images among `files_in`, and warn of the other files."""
+    found = {path: is_image(path) for path in files_in(folder, skipping)}
     if others := [path for path, image in found.items() if not image and path.suffix != ".ignore"]:
         say(f"warning: files that are not images were left out: {some_of(others)}")
     return [path for path, image in found.items() if image]

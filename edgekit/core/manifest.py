@@ -105,6 +105,13 @@ class PictureRange(Record):
     light: float = Field(ge=1)  # The factor by which training has prepared the model for more or less light.
 
 
+class GoodBoardFigures(Record):
+    """How a model did on the good boards that its thresholds were fitted on."""
+
+    stopped: Share
+    score: Share | None  # The mean highest score of those that passed.
+
+
 class StepDetails(Record):
     """How one command made a model. Only the fields that apply to the command are set, and only those are saved."""
 
@@ -166,6 +173,7 @@ class Manifest(Versioned):
     escape_bound: Share | None = None  # What those thresholds promise.
     not_learned: str | None = None  # Why the model is taken not to have learned. It then gives no PASS.
     pictures: PictureRange | None = None
+    on_good_boards: GoodBoardFigures | None = None
     trained_on: tuple[str, ...] | None = None  # A short hash of each training image's pixels.
     group: str = BY_IMAGE  # What was kept together when validation images were held out.
     params: int = 0

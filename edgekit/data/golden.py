@@ -29,15 +29,24 @@ class GoldenBoards:
             return image.samefile(self.place)
         return image.stem.endswith("_temp") and image.parent.samefile(self.place)
 
+    def of_product(self, product: str) -> Path:
+        """The name is only looked up among those that were listed, so it can lead to no other file."""
+        if self._by_stem is None:
+            return self.place
+        named = self._named(product)
+        if len(named) != 1:
+            cause = f"{len(named) or 'no'} golden boards are named {product!r}" if product else "no product was given"
+            raise EdgekitError(f"{cause}. A product is the name of one golden board's file, without its extension")
+        return named[0]
+
     def match(self, image: Path) -> Path:
         """Return DeepPCB's `_temp` twin, or the file whose stem is the longest prefix of the image's name."""
         if self._by_stem is None:
             return self.place
         twin = image.stem.removesuffix("_test") + "_temp"
         for stem in (twin, *(image.stem[:end] for end in range(len(image.stem), 0, -1))):
-            named = self._by_stem.get(stem, [])
-            named = [path for path in named if path.parent == self.place][-1:] or named  # Subfolders come second.
-            if any(path.samefile(image) for path in named):
+            named = self._named(stem)
+            if named and image.exists() and any(path.samefile(image) for path in named):
                 continue
             if len(named) > 1:
                 raise EdgekitError(f"the golden board of {image} could be {named[0]} or {named[1]}. Remove one.")
@@ -47,6 +56,10 @@ class GoldenBoards:
             f"{image} has no golden board in {self.place}. "
             "Add one whose name is the start of the image's name, such as 05.jpg for 05_spur_12.jpg."
         )
+
+    def _named(self, stem: str) -> list[Path]:
+        named = (self._by_stem or {}).get(stem, [])
+        return [path for path in named if path.parent == self.place][-1:] or named  # Subfolders come second.
 
 
 def golden_folder(image: Path, dataset: Dataset) -> Path:

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.listing import IMAGE_SUFFIXES, files_in, is_image
+from edgekit.core.listing import IMAGE_SUFFIXES, RECORDS, REVIEWED, files_in, is_image, is_records
 from edgekit.data.dataset import SPLIT_NAMES
 from edgekit.data.mask_files import MaskFile, find_masks
 
@@ -43,7 +43,16 @@ class Tree:
 
     @cached_property
     def files(self) -> list[Path]:
-        return files_in(self.root)
+        """Of inspection records, only the reviewed boards count. The other labels there are a model's guesses."""
+        files = files_in(self.root)
+        records = {file.parent for file in files if file.name == RECORDS and is_records(file.parent)}
+        if not records:
+            return files
+        reviewed = {folder / REVIEWED for folder in records}
+        kept = [file for file in files if records.isdisjoint(file.parents) or not reviewed.isdisjoint(file.parents)]
+        if not kept:
+            raise EdgekitError(f"no board in {self.root} has been reviewed. Review some with edgekit serve")
+        return kept
 
     @cached_property
     def pictures(self) -> list[Path]:

@@ -9,6 +9,7 @@ from typing import TypedDict
 import numpy as np
 
 from edgekit.core.boxes import TOUCHING, Detections, iou
+from edgekit.core.manifest import GoodBoardFigures
 from edgekit.data import Sample
 from edgekit.runtime.scoring import MIN_THRESHOLD
 
@@ -56,14 +57,24 @@ class Evidence:
         """Return a mask of the defects on which nothing is reported."""
         return np.count_nonzero(self.on_defects >= thresholds, axis=1) == 0
 
+    def stopped(self, thresholds: np.ndarray) -> np.ndarray:
+        """Return a mask of the boards on which something is reported."""
+        return np.count_nonzero(self.on_boards >= thresholds, axis=1) > 0
+
+    def on_good_boards(self, thresholds: np.ndarray) -> GoodBoardFigures | None:
+        if not self.good.any():
+            return None
+        stopped = self.stopped(thresholds)[self.good]
+        scores = self.on_boards[self.good][~stopped].max(axis=1)
+        return GoodBoardFigures(stopped=float(stopped.mean()), score=float(scores.mean()) if len(scores) else None)
+
     def boards_without_escapes(self, thresholds: np.ndarray) -> np.ndarray:
         """Return the indices of the defective boards on which every defect is reported."""
         return np.setdiff1d(self.defect_boards, self.defect_boards[self.escaped(thresholds)])
 
     def at(self, thresholds: np.ndarray) -> Escapes:
         """Return what thresholds let through, and what they cost."""
-        escaped = self.escaped(thresholds)
-        stopped = np.count_nonzero(self.on_boards >= thresholds, axis=1) > 0
+        escaped, stopped = self.escaped(thresholds), self.stopped(thresholds)
         false = self.false >= thresholds
         per_class: dict[str, ClassEscapes] = {
             name: {

@@ -21,6 +21,8 @@ class GoldenLookup:
     def match(self, image: ImageLike) -> ImageLike | None:
         if not isinstance(self._golden, GoldenBoards):
             return self._golden
+        if isinstance(image, ImageBytes) and image.product is not None:
+            return self._golden.of_product(image.product)
         if not isinstance(image, str | os.PathLike | ImageBytes) and self._golden.place.is_dir():
             raise EdgekitError(
                 f"{name_of(image)} has no name by which to find its golden board in {self._golden.place}"
@@ -42,13 +44,13 @@ class GoldenLookup:
 
     def boards_among(self, images: list[Path], folder: Path) -> list[Path]:
         """Return a folder's images without the golden boards that lie in it, unless it holds nothing else."""
+        return [image for image in images if not self.holds(image, folder)] or images
+
+    def holds(self, image: Path, folder: Path) -> bool:
+        """Return whether an image among a folder's boards is a golden board."""
         goldens = self._golden
         if not isinstance(goldens, GoldenBoards):
-            return images
+            return False
         own_folder = goldens.place.resolve()
         inside = folder.resolve() in own_folder.parents
-
-        def is_golden(image: Path) -> bool:
-            return (inside and own_folder in image.resolve().parents) or (image.exists() and goldens.holds(image))
-
-        return [image for image in images if not is_golden(image)] or images
+        return (inside and own_folder in image.resolve().parents) or (image.exists() and goldens.holds(image))

@@ -13,7 +13,7 @@ from edgekit.core.boxes import Detections, centres
 from edgekit.core.errors import EdgekitError
 from edgekit.core.files import PathLike
 from edgekit.core.images import ImageLike, Size, check_image_type, name_of
-from edgekit.core.picture_stats import CELL, PictureStats
+from edgekit.core.picture_stats import CELL, Levels, PictureStats
 from edgekit.inspection import picture_checks as checks
 from edgekit.inspection.assembly import FAULT_CLASSES, AssemblyCheck, PartsReport, Seen
 from edgekit.inspection.golden_findings import compare_with_golden
@@ -43,6 +43,7 @@ class Inspection(NamedTuple):
     score: float | None = None  # The first model's highest on the board, even if it is under the threshold.
     fingerprint: int | None = None  # The same for two pictures only if their pixels are, whatever their files hold.
     parts: PartsReport | None = None
+    levels: Levels | None = None  # The picture's light, focus and colour.
 
     def doubting(self, *doubts: str) -> "Inspection":
         """Return this result with more reasons not to trust it. A PASS becomes a REVIEW."""
@@ -217,6 +218,7 @@ class Inspector:
             score=float(outputs[0][1].max()),
             fingerprint=hash((view.stats.levels, zlib.crc32(view.stats.blocks.data))),
             parts=check.report() if check else None,
+            levels=view.stats.levels,
         )
         return result.doubting(*doubts)
 

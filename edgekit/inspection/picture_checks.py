@@ -75,6 +75,12 @@ class Usual(NamedTuple):
         for fault in dict.fromkeys(limit.fault for limit in LIMITS if self.exceeded(levels, limit)):
             yield self._colour_fault(levels) if fault == OTHER_COLOUR else fault
 
+    def strayed(self, levels: Levels) -> Iterator[str]:
+        """Yield the names of the figures behind `faults`."""
+        if not self.lowest["white"] / self.light <= levels.white <= self.highest["white"] * self.light:
+            yield "white"
+        yield from (limit.figure for limit in LIMITS if self.exceeded(levels, limit))
+
     def _colour_fault(self, levels: Levels) -> str:
         if not levels.saturation:
             return "grey and not in colour"

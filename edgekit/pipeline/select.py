@@ -10,7 +10,7 @@ from edgekit.core.metrics import Accuracy
 from edgekit.pipeline.validation import Validation
 from edgekit.report.run_report import StageRow
 
-TEACHER, BASELINE = "teacher", "baseline"
+TEACHER, BASELINE, PREVIOUS = "teacher", "baseline", "previous"
 TIMING_SECONDS = 0.5
 TIE = 0.03  # Among costs that differ by less than this share, accuracy decides, and not the noise in a timing.
 MEASURED = {"runtime", "precision", "params", "gflops", "bytes", "p50_ms", "p99_ms", "fps"}
@@ -48,8 +48,9 @@ def compare(
     ]
     accurate = within_tolerance({name: candidates[name].accuracy for name in eligible}, tolerance)
     shipped = cheapest([row for row in rows if row["name"] in accurate], target)
+    given = TEACHER in candidates and candidates[TEACHER].model.is_file()
     outcomes = (
-        {TEACHER: "your model" if candidates[TEACHER].model.is_file() else "not exported", BASELINE: "trained further"}
+        {TEACHER: "your model" if given else "not exported", BASELINE: "trained further", PREVIOUS: "trained further"}
         | dict.fromkeys(accurate, "slower")
         | {shipped: "shipped"}
     )

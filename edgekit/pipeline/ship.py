@@ -19,42 +19,57 @@ from edgekit.inspection.learning import why_not_learned
 from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.inspection.thresholds import calibrate_thresholds
 from edgekit.loading import load_for_many
+from edgekit.pipeline.previous import PreviousRun
 from edgekit.pipeline.select import selection_rule
-from edgekit.pipeline.stage import MODEL
+from edgekit.pipeline.stage import MODEL, REPORT
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.pipeline.validation import Validation
-from edgekit.report.decision import Trial, decide
+from edgekit.report.decision import Trial, decide, held_back
 from edgekit.report.mistakes import find_cases
 from edgekit.report.pictures import annotated, side_by_side
 from edgekit.report.run_report import RunReport, RunSummary, Shipped, mistakes_table, run_page
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.scoring import find_all, score
 
-PAGE, REPORT, EXAMPLES, MISTAKES = "report.html", "report.json", "examples.png", "mistakes.csv"
-SHIPPED_FILES = (REPORT, PAGE, EXAMPLES, MISTAKES, MODEL)
+PAGE, EXAMPLES, MISTAKES = "report.html", "examples.png", "mistakes.csv"
+CANDIDATE = "candidate.onnx"  # The model's name until it is known to be no worse than the previous one.
+SHIPPED_FILES = (REPORT, PAGE, EXAMPLES, MISTAKES, MODEL, CANDIDATE)
 EXAMPLE_COUNT, EXAMPLE_HEIGHT = 3, 400
 GOLDEN_TRIALS = 100  # Boards on which the gain from golden boards is measured.
 
 
 def ship(
-    folder: Path, stage: str, chosen: Validation, data: TrainingSet, wanted: OperatingPoint, summary: RunSummary
+    folder: Path,
+    stage: str,
+    chosen: Validation,
+    data: TrainingSet,
+    wanted: OperatingPoint,
+    summary: RunSummary,
+    previous: PreviousRun | None = None,
 ) -> RunReport:
     """Write the model, the page and, last of all, report.json, which marks the run as finished."""
+    good, model = data.good.get("val", []), folder / CANDIDATE
     with load_for_many(chosen.model) as predictor:
-        good = data.good.get("val", [])
         evidence = {"val": Evidence([*data.validation, *good], [*chosen.found, *find_all(predictor, good)])}
     fit = calibrate_thresholds(evidence["val"], wanted)
+    if previous and not any(wanted):
+        fit = previous.hold_escapes(fit, evidence["val"], data)
     thresholds = np.array(list(fit["thresholds"].values()), np.float32)
     not_learned = why_not_learned(data.validation, chosen.found, thresholds, chosen.accuracy.ap50)
     model_labelled = data.dataset.format == MODEL_MADE
     promised = None if model_labelled else fit["escape_bound"]
-    fields = {"thresholds": fit["thresholds"], "fail_score": fit["fail_score"], "escape_bound": promised}
-    write_atomically(folder / MODEL, with_manifest(chosen.model, **fields, not_learned=not_learned))
+    fields: dict[str, object] = {
+        "thresholds": fit["thresholds"],
+        "fail_score": fit["fail_score"],
+        "escape_bound": promised,
+    }
+    fields |= {"not_learned": not_learned, "on_good_boards": evidence["val"].on_good_boards(thresholds)}
+    write_atomically(model, with_manifest(chosen.model, **fields))
 
     split = data.final_split
     samples, good = data.dataset.split(split), data.good.get(split, [])
     boards = [*samples, *good]
-    with load_for_many(folder / MODEL) as predictor:
+    with load_for_many(model) as predictor:
         accuracy, found = score(predictor, samples)
         found += find_all(predictor, good)
         inspections = _inspect_all(predictor, boards)
@@ -66,6 +81,13 @@ def ship(
     trial = Trial(boards, inspections, observed, bound, split == "test", model_labelled)
     decision = decide(trial, wanted, data.box_counts(), not_learned)
     decision["advice"] += golden_gain
+    comparison = previous.beside(model, data) if previous else None
+    if comparison and comparison["worse"]:
+        decision = held_back(decision, comparison["worse"])
+        next(row for row in summary["stages"] if row["name"] == stage)["outcome"] = "worse than the previous model"
+        (folder / MODEL).unlink(missing_ok=True)
+    else:
+        model.replace(folder / MODEL)
     shipped = Shipped(
         stage=stage,
         reason=selection_rule(summary["target"], summary["tolerance"]),
@@ -76,7 +98,7 @@ def ship(
         misses=len(cases.escaped),
         false_alarms=len(cases.false_calls),
     )
-    report = RunReport(**summary, decision=decision, shipped=shipped, not_learned=not_learned)
+    report = RunReport(**summary, decision=decision, shipped=shipped, not_learned=not_learned, comparison=comparison)
     examples = encode_image(side_by_side(pictures, EXAMPLE_HEIGHT))
     write_atomically(folder / EXAMPLES, examples)
     write_atomically(folder / MISTAKES, mistakes_table(cases))

@@ -14,6 +14,7 @@ from edgekit.train.schedule import Schedule
 
 # The files in a stage's folder.
 MODEL, STATE, HISTORY, LAST_GOOD = "model.onnx", "resume.safetensors", "history.csv", "last-good"
+REPORT = "report.json"  # In a run's folder, which it marks as finished.
 PSEUDO_LABELS, PRUNING = "model-labels.json", "pruning.json"
 LAST_GOOD_FILES = (f"{LAST_GOOD}/{MANIFEST}", f"{LAST_GOOD}/{WEIGHTS}")
 STAGE_FILES = (MANIFEST, WEIGHTS, STATE, HISTORY, PSEUDO_LABELS, PRUNING, *LAST_GOOD_FILES)

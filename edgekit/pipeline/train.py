@@ -22,6 +22,7 @@ from edgekit.train.whitening import whiten_stem
 STUDENT_REUSE = 4  # Uses of each batch. A student's steps are so quick that cropping would take much of the time.
 SAMPLE_BATCHES = 24  # For ranking channels and for calibration.
 WHITENING_BATCHES = 4
+RETRAINING_RATE = 0.2
 
 
 @dataclass(frozen=True)
@@ -34,15 +35,27 @@ class Train(Stage):
         return supervised(self.start, data, Objective(self.start.model))
 
 
-def supervised(model: Checkpoint, data: TrainingSet, objective: Objective, new_classes: Sequence[int] = ()) -> Draft:
-    """Set a model up to learn from the labels alone."""
+@dataclass(frozen=True)
+class Retrain(Stage):
+    """Trains a finished student further. Its teacher is left out, since that knows no more of the new boards."""
+
+    command = "retrain"
+
+    def prepare(self, data: TrainingSet, folder: Path) -> Draft:
+        return supervised(self.start, data, Objective(self.start.model), rate=RETRAINING_RATE)
+
+
+def supervised(
+    model: Checkpoint, data: TrainingSet, objective: Objective, new_classes: Sequence[int] = (), rate: float = 1
+) -> Draft:
+    """Set a model up to learn from the labels alone, at `rate` times its usual learning rate."""
     sampler = sampler_for(model, data, best_device(), new_classes=new_classes)
     reuse = STUDENT_REUSE if model.is_student or sampler.tokens else 1
     loader = BatchLoader(sampler, objective, reuse, model.manifest.label_shift, model.spec.fades_zoom)
     whiten(model, objective, sampler)
     torch.manual_seed(data.seed)
     details = StepDetails(crop=sampler.side, batch=sampler.batch_size)
-    return Draft(model, details, Training(objective, loader, schedule_for(model)))
+    return Draft(model, details, Training(objective, loader, schedule_for(model, rate)))
 
 
 def whiten(model: Checkpoint, objective: Objective, sampler: CropSampler) -> None:
@@ -50,8 +63,8 @@ def whiten(model: Checkpoint, objective: Objective, sampler: CropSampler) -> Non
     objective.whitening = whiten_stem(model.model, batches, fresh=not model.manifest.lineage)
 
 
-def schedule_for(model: Checkpoint) -> Schedule:
-    return Schedule(learning_rate=model.spec.learning_rate, backbone_rate=model.spec.backbone_rate)
+def schedule_for(model: Checkpoint, rate: float = 1) -> Schedule:
+    return Schedule(learning_rate=rate * model.spec.learning_rate, backbone_rate=model.spec.backbone_rate)
 
 
 def sampler_for(

@@ -19,7 +19,7 @@ from edgekit.data.golden import good_boards, with_golden
 from edgekit.data.good import good_by_split
 from edgekit.data.similarity import short_hashes
 from edgekit.data.splits import with_validation
-from edgekit.inspection.picture_range import WIDE_LIGHT, range_of
+from edgekit.inspection.picture_range import WIDE_LIGHT, joined, range_of
 from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
 from edgekit.nn.spec import Spec
@@ -29,6 +29,9 @@ from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.train.data.cache import ImageCache
 from edgekit.train.data.tokens import TokenCache
+
+# Reviewed boards are few and show what the model gets wrong, so they are repeated to this share of the others.
+REVIEWED_WEIGHT, MAX_REPEATS = 0.5, 40
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class TrainingSet:
     unlabelled: Sequence[Sample] = ()  # The images in `train` that are not in `dataset`, at their own scale.
     good: Mapping[str, list[Sample]] = field(default_factory=dict)  # Beyond `dataset`, by split, likewise.
     added: frozenset[Sample] = frozenset()  # The user's own good boards, as opposed to golden ones.
+    reviewed: Mapping[str, list[Sample]] = field(default_factory=dict)  # The boards in `dataset` that a line supplied.
 
     @property
     def validation(self) -> list[Sample]:
@@ -60,13 +64,20 @@ class TrainingSet:
     @cached_property
     def to_crop(self) -> list[Sample]:
         """All that training crops are cut from, at the model's scale."""
-        return [*self.train, *(sample.shrunk(self.preprocessing.scale) for sample in self.good.get("train", []))]
+        scale, reviewed = self.preprocessing.scale, self.reviewed.get("train", [])
+        samples = [*self.train, *(sample.shrunk(scale) for sample in self.good.get("train", []))]
+        repeats = min(MAX_REPEATS, round(REVIEWED_WEIGHT * len(samples) / max(1, len(reviewed))) - 1)
+        return samples + [sample.shrunk(scale) for sample in reviewed] * repeats
 
     @cached_property
     def pictures(self) -> PictureRange | None:
         """Golden boards are left out. They may be drawn, or so empty that a covered picture would look usual."""
         added = [sample for sample in self.good.get("train", []) if sample in self.added]
-        return range_of([*self.dataset.splits["train"], *self.unlabelled, *added], self.images.preprocessor, WIDE_LIGHT)
+        own = [*self.dataset.splits["train"], *self.unlabelled, *added]
+        # Reviewed boards are measured on their own too, as so few would be taken for outliers.
+        return joined(
+            *(range_of(each, self.images.preprocessor, WIDE_LIGHT) for each in (own, self.reviewed.get("train", [])))
+        )
 
     @property
     def image_hashes(self) -> set[str]:

@@ -60,6 +60,12 @@ def decide(
     return Decision(status=status, headline=HEADLINES[status], reasons=reasons, verdicts=verdicts, advice=advice)
 
 
+def held_back(decision: Decision, how_worse: str) -> Decision:
+    headline = "This model is worse than the previous one, and was not shipped."
+    reasons = [f"{how_worse[0].upper()}{how_worse[1:]}.", *decision["reasons"]]
+    return decision | {"status": "not fit", "headline": headline, "reasons": reasons}
+
+
 def _on_defects(trial: Trial, verdicts: Mapping[str, int], limit: float) -> tuple[Status, str]:
     escapes = trial.escapes
     status, judged = _against(escapes["escape_rate"], trial.escape_bound, limit)

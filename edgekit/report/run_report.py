@@ -12,6 +12,7 @@ import numpy as np
 from edgekit.core.files import as_cell
 from edgekit.core.images import encode_image
 from edgekit.core.metrics import AT_50, Accuracy, AccuracyFigures
+from edgekit.inspection.comparison import Comparison
 from edgekit.inspection.escapes import Escapes, Evidence
 from edgekit.inspection.thresholds import ThresholdFit
 from edgekit.report import plots
@@ -93,6 +94,7 @@ class RunReport(RunSummary):
     decision: Decision
     shipped: Shipped
     not_learned: str | None  # Why the shipped model will give no PASS.
+    comparison: Comparison | None  # With the model that the run started from.
 
 
 def without_folders(message: str, folders: Sequence[Path]) -> str:

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from edgekit.workflows._prune import prune
     from edgekit.workflows._quantize import quantize
     from edgekit.workflows._run import run
+    from edgekit.workflows._serve import serve
     from edgekit.workflows._synth import synth
     from edgekit.workflows._threshold import threshold
     from edgekit.workflows._train import train
@@ -54,6 +55,7 @@ __all__ = [
     "prune",
     "quantize",
     "run",
+    "serve",
     "synth",
     "threshold",
     "train",

@@ -1,28 +1,22 @@
 """`inspect`."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
-from datetime import datetime
+import threading
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-from edgekit.core.console import ProgressCallback, report_to
+from edgekit.core.console import ProgressCallback
 from edgekit.core.errors import EdgekitError
-from edgekit.core.files import PathLike, read_bytes, sha256
-from edgekit.core.images import ImageBytes, ImageLike, as_file, as_many, check_image_type, name_of
-from edgekit.core.listing import find_images
-from edgekit.inspection.camera_feed import CameraFeed
-from edgekit.inspection.inspector import Inspection, Inspector
-from edgekit.inspection.regions import Region, regions_beside
-from edgekit.loading import load
-from edgekit.report.records import InspectionRow, Records
-from edgekit.runtime.predictor import Predictor
+from edgekit.core.files import PathLike
+from edgekit.core.images import ImageLike, as_many
+from edgekit.inspection.regions import Region
+from edgekit.line import sources
+from edgekit.line.camera_feed import CameraFeed
+from edgekit.line.journal import InspectionRow
+from edgekit.line.judge import Setup
+from edgekit.line.records import KEEP_PASSED, Keeping
+from edgekit.line.station import Station
 from edgekit.runtime.region import RegionLike
-
-FROZEN = "the picture is exactly the same as the previous board's, so the camera may be frozen"
 
 
 def inspect(
@@ -37,6 +31,10 @@ def inspect(
     parts: PathLike | None = None,
     anomaly: PathLike | None = None,
     out: PathLike | None = None,
+    keep_passed: float = KEEP_PASSED,
+    max_gb: float | None = None,
+    video: bool = False,
+    every: float | None = None,
     threads: int | None = None,
     runtime: str | None = None,
     progress: ProgressCallback | None = None,
@@ -54,6 +52,10 @@ def inspect(
             parts=parts,
             anomaly=anomaly,
             out=out,
+            keep_passed=keep_passed,
+            max_gb=max_gb,
+            video=video,
+            every=every,
             threads=threads,
             runtime=runtime,
             progress=progress,
@@ -73,9 +75,15 @@ def inspect_each(
     parts: PathLike | None = None,
     anomaly: PathLike | None = None,
     out: PathLike | None = None,
+    keep_passed: float = KEEP_PASSED,
+    max_gb: float | None = None,
+    video: bool = False,
+    every: float | None = None,
     threads: int | None = None,
     runtime: str | None = None,
     progress: ProgressCallback | None = None,
+    watch: bool = False,
+    stop: threading.Event | None = None,
 ) -> Generator[InspectionRow, None, None]:
     """Yield each board's row before asking for the next image, with the model loaded once.
 
@@ -84,102 +92,35 @@ def inspect_each(
     anomaly: a model from `anomaly`, whose regions are added as "unknown".
     out: a folder for the results as JSON Lines and CSV, annotated images, and the findings as COCO. A board that is
         recorded there already, with the very same picture and options, is not judged again.
+    keep_passed: the share of the passed boards whose pictures are kept there.
+    max_gb: the size beyond which the oldest records are deleted.
+    video, every: take `images` for a video file or a camera's number, such as "0", and judge a frame every so many
+        seconds. By default, every frame is judged.
+    watch: take `images` for a hot folder, and wait for its pictures.
+    stop: ends `video` and `watch` when it is set.
     """
-    ignore, places = list(ignore), as_many(images)
-    live = isinstance(places, Iterator | CameraFeed)
-    with ExitStack() as stack:
-        predictor = stack.enter_context(load(model, threads=threads, runtime=runtime))
-        second = stack.enter_context(load(anomaly, threads=threads, runtime=runtime)) if anomaly else None
-        inspector = Inspector(
-            predictor,
-            golden,
-            scale=scale,
-            bit_depth=bit_depth,
-            ignore=ignore,
-            region=region,
-            parts=parts,
-            anomaly=second,
-        )
-        models = {"model_sha256": _digest(Path(model), predictor)}
-        models |= {"anomaly_sha256": _digest(Path(anomaly), second)} if anomaly and second else {}
-        records = stack.enter_context(Records(Path(out), inspector.classes, models)) if out else None
-        recorded = {row["image"]: row for row in records.earlier()} if records and not live else {}
-        feed = places if isinstance(places, CameraFeed) else None
-        boards = feed or (board for place in places for board in _boards_at(place, inspector, out))
-        # A checkpoint's digest covers only its weights.
-        options = [scale, bit_depth, ignore, inspector.region and inspector.region.digest, inspector.parts]
-        settings = sha256(repr([*options, *(each.manifest for each in inspector.models)]).encode())
-        previous = None
-        for image in boards if live else report_to(progress, list(boards), "inspecting"):
-            picture, inputs = None, None
-            try:
-                picture = feed.read(str(image)) if feed else _snapshot(image)
-                inputs = _inputs_digest(picture, inspector, settings) if records else None
-                earlier = recorded.pop(name_of(image), None)
-                if earlier and earlier["verdict"] != "ERROR" and earlier.get("inputs_sha256") == inputs:
-                    yield earlier
-                    continue
-                result = inspector.inspect(picture)
-                if feed:
-                    feed.check_not_reused(str(image))
-            except (EdgekitError, OSError) as error:
-                result = Inspection("ERROR", str(error))
-            if live and result.fingerprint is not None:
-                result, previous = (
-                    result.doubting(FROZEN) if result.fingerprint == previous else result,
-                    result.fingerprint,
-                )
-            row: InspectionRow = {
-                "image": name_of(image),
-                "verdict": result.verdict,
-                "reason": result.reason,
-                "detections": result.found.to_json() if result.found else [],
-                "score": result.score and round(result.score, 4),
-                "ms": round(result.ms, 1),
-                "time": datetime.now().astimezone().isoformat(timespec="milliseconds"),
-                **models,  # type: ignore[typeddict-item]
-                "inputs_sha256": inputs,
-            }
-            if result.parts:
-                row["parts"] = result.parts
-            if records:
-                records.add(row, picture, result)
-            yield row
+    sources.check_every(every, video)
+    setup = Setup(model, anomaly, golden, scale, bit_depth, list(ignore), region, parts, threads, runtime)
+    keeping, stop = Keeping.checked(keep_passed=keep_passed, max_gb=max_gb), stop or threading.Event()
+    places = as_many(images)
+    if watch and video:
+        raise EdgekitError("give --watch or --video, and not both")
+    source = _only_path(places, "--watch" if watch else "--video") if watch or video else None
+    with Station(setup, out, keeping) as station:
+        if not source and not isinstance(places, Iterator | CameraFeed):
+            yield from sources.from_lot(station, places, progress)
+            return
+        station.recall_drift()
+        if not source:
+            yield from sources.from_stream(station, places)
+        elif watch:
+            yield from sources.from_hot_folder(station, source, stop)
+        else:
+            yield from sources.from_video(station, source, every, stop)
 
 
-def _snapshot(image: ImageLike) -> ImageLike:
-    """A file is read once, so that its verdict, its hash and its record are all of the same picture."""
-    if not isinstance(image, str | os.PathLike):
-        return image
-    if os.path.isdir(image):  # noqa: PTH112 - Path.is_dir raises for a name that is too long.
-        find_images(image)  # Says why it stands for no boards.
-    return ImageBytes.read(image)
-
-
-def _content(image: ImageLike) -> bytes:
-    return np.asarray(image).tobytes() if isinstance(image, np.ndarray | Image.Image) else as_file(image)
-
-
-def _inputs_digest(picture: ImageLike, inspector: Inspector, settings: str) -> str:
-    """Hash all that a verdict depends on, apart from the models. Names and times of files prove nothing."""
-    parts = [_content(picture), settings.encode()]
-    if (golden := inspector.goldens.match(picture)) is not None:
-        parts.append(_content(golden))
-    if isinstance(golden, Path):
-        parts.append(regions_beside(golden).tobytes())
-    return sha256("".join(map(sha256, parts)).encode())
-
-
-def _digest(path: Path, model: Predictor) -> str:
-    return model.manifest.weights_sha256 if path.is_dir() else sha256(read_bytes(path))
-
-
-def _boards_at(place: ImageLike, inspector: Inspector, out: PathLike | None) -> Sequence[ImageLike]:
-    """A place with no boards stands for itself, and so gets its own ERROR."""
-    check_image_type(place)
-    if not isinstance(place, str | os.PathLike):
-        return [place]
-    try:
-        return inspector.goldens.boards_among(find_images(place, skipping=[out]), Path(place))
-    except (EdgekitError, OSError, ValueError):
-        return [place]
+def _only_path(places: Iterable[ImageLike], option: str) -> Path:
+    match places:
+        case [str() | os.PathLike() as place]:
+            return Path(place)
+    raise EdgekitError(f"{option} takes one {'folder' if option == '--watch' else 'file or camera number'}")

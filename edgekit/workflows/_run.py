@@ -8,7 +8,7 @@ from pathlib import Path
 from edgekit.checkpoint import Checkpoint, read_manifest, spec_named
 from edgekit.core.console import ProgressCallback, reporting_to, say
 from edgekit.core.errors import EdgekitError, GateError, reading
-from edgekit.core.files import PathLike, read_text
+from edgekit.core.files import PathLike, as_paths, read_text
 from edgekit.core.listing import find_images
 from edgekit.data import DataLike
 from edgekit.data.good import paired_where_possible
@@ -19,10 +19,12 @@ from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.options import Options
 from edgekit.pipeline.orchestrator import Pipeline
 from edgekit.pipeline.plan import STAGES, teacher_for
+from edgekit.pipeline.previous import PreviousRun
 from edgekit.pipeline.pseudo_labels import PseudoLabeller, Unlabelled
+from edgekit.pipeline.reviewed import with_reviewed, without_leaks
 from edgekit.pipeline.select import BASELINE, TEACHER
-from edgekit.pipeline.ship import PAGE, REPORT
-from edgekit.pipeline.stage import MODEL
+from edgekit.pipeline.ship import CANDIDATE, PAGE
+from edgekit.pipeline.stage import MODEL, REPORT
 from edgekit.pipeline.training_set import TrainingSet, open_training_set
 from edgekit.report.run_report import RunReport
 from edgekit.teachers import TEACHERS
@@ -37,6 +39,7 @@ FIRST_AFFECTED = {
     "target": "pruned",
     "tolerance": "quantized",
 }
+DEFAULT_STUDENT = "ghost-nano"
 LIMIT_OPTIONS = {"--max-escape": "max_escape", "--max-false-rejects": "max_false_rejects", "--set": "fixed_thresholds"}
 
 
@@ -45,7 +48,7 @@ def run(
     *,
     out: PathLike,
     teacher: PathLike | None = None,
-    student: str = "ghost-nano",
+    student: str = DEFAULT_STUDENT,
     losses: Sequence[str] | None = None,
     recipe: PathLike | None = None,
     target: str = "cpu",
@@ -56,6 +59,8 @@ def run(
     thresholds: Mapping[str, float] | None = None,
     good: PathLike | Sequence[PathLike] = (),
     unlabelled: Unlabelled = (),
+    reviewed: PathLike | Sequence[PathLike] = (),
+    from_run: PathLike | None = None,
     update: bool = False,
     minutes: float | None = None,
     steps: int | None = None,
@@ -81,23 +86,37 @@ def run(
     max_escape, max_false_rejects, thresholds: as for `threshold`.
     good: more boards without defects. Some are trained on, and the others help to fit the thresholds.
     unlabelled: one or more images or folders, for the teacher to label.
+    reviewed: one or more records folders. The boards that an operator has reviewed there are added to the data.
+    from_run: a finished run, whose student is trained further. If that makes it worse, no `model.onnx` is written,
+        and `GateError` is raised.
     update: if the data or settings have changed, redo the stages that they affect, and keep the others.
     """
     options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     wanted = OperatingPoint(max_escape, max_false_rejects, thresholds)
     with reporting_to(progress):
         pipeline = Pipeline("run", out, options)
+        previous = PreviousRun(Path(from_run), pipeline.folder) if from_run else None
+        if previous:
+            student = _student_of(previous, student, teacher, losses, recipe, speedup, unlabelled)
+            target = previous.target if target == "cpu" else target
+            wanted = wanted if any(wanted) else previous.wanted
         speedup = pipeline.saved_job.get("speedup") if speedup is None else speedup
         settings = RunSettings.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
         family = spec_named(student, "student").family
         good_images = find_images(good)
-        training_set, start = _open_data_and_teacher(pipeline, data, good_images, teacher, update)
+        training_set, start = _open_data_and_teacher(pipeline, data, good_images, previous or teacher, update)
+        if reviewed:
+            training_set = with_reviewed(training_set, as_paths(reviewed))
+        if previous:
+            training_set = without_leaks(training_set, previous.manifest)
         _check_good_boards(training_set, wanted)
         labeller, dataset = PseudoLabeller(training_set, start.manifest, unlabelled), training_set.dataset
         job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
         asked = find_recipe(start.manifest.architecture.family, family, recipe, losses) if recipe or losses else None
         if asked:
             job["recipe"] = asked.model_dump()
+        if previous:
+            job["from"] = previous.sha256
         if good_images:
             job["good"] = replace(dataset, splits=dict(training_set.good)).fingerprint(training_set.good)
         if isinstance(start, OnnxTeacher) or start.is_trained:
@@ -107,27 +126,50 @@ def run(
             downloads = start.spec.has_pretrained_backbone
         stale = _stale if update else None
         with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
-            if all((pipeline.folder / name).exists() for name in (REPORT, PAGE, MODEL)):
+            stages, made = RunStages(pipeline, training_set, settings), {file.name for file in Path(out).iterdir()}
+            if made >= {REPORT, PAGE} and made & {MODEL, CANDIDATE}:
                 report = _finished_report(pipeline.folder, wanted)
             else:
-                report = RunStages(pipeline, training_set, settings).run(start, labeller, wanted, asked)
+                report = stages.run_from(previous, wanted) if previous else stages.run(start, labeller, wanted, asked)
+    _check_outcome(report, out)
+    return report
+
+
+def _student_of(previous: PreviousRun, student: str, *for_a_new_student: object) -> str:
+    own = previous.student.manifest.architecture.name
+    if any(for_a_new_student) or student not in (own, DEFAULT_STUDENT):
+        raise EdgekitError(
+            f"--from trains that run's {own} further, so it takes no --teacher, --student, --losses, --recipe, "
+            "--speedup or --unlabelled. To use those, leave out --from. --reviewed works without it"
+        )
+    return own
+
+
+def _check_outcome(report: RunReport, out: PathLike) -> None:
+    if report["comparison"] and (worse := report["comparison"]["worse"]):
+        raise GateError(
+            f"the new model is worse, and was not shipped: {worse}. Keep using the previous one. {Path(out, PAGE)} "
+            "shows the two side by side. Check the reviews, or repeat the command with more --minutes and --overwrite"
+        )
     if report["not_learned"]:
         raise GateError(
             f"the model has not learned: {report['not_learned']}. It is saved in {out}, but will give no board a PASS. "
             f"Look at its mistakes in {Path(out, PAGE)}, and at the labels with edgekit check --out labels.html. "
             "Then repeat the command with more --minutes or more labelled images, and --overwrite"
         )
-    return report
 
 
 def _open_data_and_teacher(
-    pipeline: Pipeline, data: DataLike, good: Sequence[Path], teacher: PathLike | None, update: bool
+    pipeline: Pipeline, data: DataLike, good: Sequence[Path], teacher: PathLike | PreviousRun | None, update: bool
 ) -> tuple[TrainingSet, Checkpoint | OnnxTeacher]:
     """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
     options, saved = pipeline.options, pipeline.saved_job.get("teacher")
     name = str(teacher) if teacher else saved if saved in TEACHERS else None
     start: Checkpoint | OnnxTeacher
-    if name and name not in TEACHERS and Path(name).is_file():
+    if isinstance(teacher, PreviousRun):
+        start = teacher.student
+        training_set = open_training_set(data, options, start.manifest).with_good_boards(good)
+    elif name and name not in TEACHERS and Path(name).is_file():
         start, dataset = load_onnx_teacher(Path(name), data, pipeline.folder, options.bit_depth)
         training_set = open_training_set(dataset, options, start.manifest).with_good_boards(good)
     elif name and name not in TEACHERS and Path(name).exists():
@@ -163,7 +205,7 @@ def _check_good_boards(data: TrainingSet, wanted: OperatingPoint) -> None:
 def _finished_report(folder: Path, wanted: OperatingPoint) -> RunReport:
     say(f"{folder} is already finished.")
     with reading(folder / REPORT):
-        report = {"not_learned": None} | json.loads(read_text(folder / REPORT))
+        report = {"not_learned": None, "comparison": None} | json.loads(read_text(folder / REPORT))
     for option, key, value in zip(LIMIT_OPTIONS, LIMIT_OPTIONS.values(), wanted, strict=True):
         if value and value != report.get(key):
             raise EdgekitError(

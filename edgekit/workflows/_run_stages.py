@@ -21,14 +21,15 @@ from edgekit.pipeline.distill import Distill, recipe_for
 from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.orchestrator import Pipeline
 from edgekit.pipeline.plan import STAGES, clearly_better, share_of, why_not_prune
+from edgekit.pipeline.previous import PreviousRun
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.pseudo_labels import PseudoLabeller
 from edgekit.pipeline.quantize import Quantize
-from edgekit.pipeline.select import BASELINE, TEACHER, compare, within_tolerance
+from edgekit.pipeline.select import BASELINE, PREVIOUS, TEACHER, compare, within_tolerance
 from edgekit.pipeline.ship import SHIPPED_FILES, ship
 from edgekit.pipeline.speedup import Goal, Target
 from edgekit.pipeline.stage import MODEL, STAGE_FILES, STATE, Stage
-from edgekit.pipeline.train import Train
+from edgekit.pipeline.train import Retrain, Train
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.pipeline.validation import Validation, validate
 from edgekit.report.run_report import DataSummary, RunReport, RunSummary, without_folders
@@ -97,6 +98,14 @@ class RunStages:
         quantized_from = self._compress(best, model, tutor, data)
         return self._ship(best, teacher.manifest.architecture.name, distilled, quantized_from, wanted)
 
+    def run_from(self, previous: PreviousRun, wanted: OperatingPoint) -> RunReport:
+        """Train an earlier run's student further. It keeps its size, and so its speed."""
+        self.left_out |= {TEACHER, BASELINE, "pruned"}
+        self.candidates[PREVIOUS] = validate(previous.model, self.data)
+        student = self._stage("student", Retrain(previous.student.copy()), self.data)
+        self._compress("student", student, CheckpointTeacher(student), self.data)
+        return self._ship("student", previous.teacher, False, "student", wanted, previous)
+
     def _teacher(self, start: Checkpoint | OnnxTeacher) -> Teacher:
         if isinstance(start, OnnxTeacher):
             start.save(self.folder / TEACHER / MODEL)
@@ -150,7 +159,8 @@ class RunStages:
     def _share(self, name: str) -> Share:
         good = self.data.good
         tested = [*self.data.dataset.split(self.data.final_split), *good.get(self.data.final_split, [])]
-        pixels = 2 * _pixels(tested) + _pixels(good.get("val", []))  # Each tested board is scored, then inspected.
+        passes = 4 if PREVIOUS in self.candidates else 2  # Each tested board is scored, inspected and compared.
+        pixels = passes * _pixels(tested) + _pixels(good.get("val", []))
         return share_of(
             name, self.left_out, self.candidate_seconds, REPORTING_SECONDS + self.seconds_per_pixel * pixels
         )
@@ -170,10 +180,18 @@ class RunStages:
         accuracy = self.candidates[name].accuracy
         say(f"The {name} model scores AP50 {accuracy.ap50:.3f} and AP {accuracy.ap:.3f} on validation.")
 
-    def _ship(self, best: str, teacher: str, distilled: bool, quantized_from: str, wanted: OperatingPoint) -> RunReport:
+    def _ship(
+        self,
+        best: str,
+        teacher: str,
+        distilled: bool,
+        quantized_from: str,
+        wanted: OperatingPoint,
+        previous: PreviousRun | None = None,
+    ) -> RunReport:
         data, dataset, settings = self.data, self.data.dataset, self.settings
         size, image = data.preprocessing.usual_size, data.validation[0].image
-        eligible = [best, *(name for name in self.candidates if name not in (TEACHER, BASELINE, "student"))]
+        eligible = [best, *(name for name in self.candidates if name not in (TEACHER, BASELINE, PREVIOUS, "student"))]
         rows, device = compare(self.candidates, eligible, image, size, settings.target, settings.tolerance)
         private = [self.folder, dataset.root]
         summary = RunSummary(
@@ -203,7 +221,7 @@ class RunStages:
             ),
         )
         chosen = next(row["name"] for row in rows if row["outcome"] == "shipped")
-        return ship(self.folder, chosen, self.candidates[chosen], data, wanted, summary)
+        return ship(self.folder, chosen, self.candidates[chosen], data, wanted, summary, previous)
 
 
 def _pixels(samples: Sequence[Sample]) -> int:

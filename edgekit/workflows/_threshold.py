@@ -105,6 +105,7 @@ def threshold(
         fail_score=fit["fail_score"],
         escape_bound=fit["escape_bound"] if samples else None,
         not_learned=not_learned,
+        on_good_boards=evidence.on_good_boards(fitted),
         pictures=joined(manifest.pictures, pictures),
         preprocessing=manifest.preprocessing.model_copy(update={"bit_depth": bit_depth}),
     )

@@ -144,6 +144,6 @@ def test_a_missing_extra_is_named(boards, tmp_path):
 
 
 def test_a_crash_is_not_mistaken_for_a_failed_board(cli, monkeypatch):
-    monkeypatch.setattr("edgekit.workflows._inspect.load", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr("edgekit.line.judge.load", lambda *_, **__: 1 / 0)
     status, _, errors = cli("inspect", "model.onnx", "board.png")
     assert status == 2 and "ZeroDivisionError" in errors

@@ -46,7 +46,9 @@ class TokenCache:
         if device.type == "cuda" or tokens > min(OVERRUN * self._allowance, MAX_TOKENS):
             return False
         with torch.autocast(device.type, torch.bfloat16, enabled=bfloat16_is_faster(device)):
-            for sample in track([each for each in samples if each.image not in self._tokens], "encoding images"):
+            for sample in track(
+                [each for each in dict.fromkeys(samples) if each.image not in self._tokens], "encoding images"
+            ):
                 pixels = torch.tensor(pad(self._images[sample], MULTIPLE)[None])
                 self._tokens[sample.image] = encoder(pixels)[0].half().contiguous()
         return True
@@ -68,4 +70,4 @@ class TokenCache:
 
 
 def _pixels(samples: Sequence[Sample]) -> int:
-    return sum(math.prod(round_up(side, MULTIPLE) for side in sample.size) for sample in samples)
+    return sum(math.prod(round_up(side, MULTIPLE) for side in sample.size) for sample in set(samples))

@@ -4,12 +4,12 @@ import queue
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from functools import partial
 
 from edgekit.core.errors import EdgekitError
+from edgekit.core.files import Stamp, stamp_of
 from edgekit.core.images import ImageBytes
-
-Stamp = tuple[int, int, int] | None
+from edgekit.line.arrivals import Arrival
 
 
 class CameraFeed:
@@ -22,28 +22,21 @@ class CameraFeed:
         self._arrivals: queue.SimpleQueue[tuple[str, Stamp] | None] = queue.SimpleQueue()
         self._waiting: Counter[str] = Counter()
         self._lock = threading.Lock()
-        self._stamp: Stamp = None  # Of the current board's file, when its path arrived.
         threading.Thread(target=self._listen, args=[lines], daemon=True).start()
 
     def __iter__(self) -> Iterator[str]:
-        for path, self._stamp in iter(self._arrivals.get, None):  # noqa: B020
+        return (arrival.name for arrival in self.arrivals())
+
+    def arrivals(self) -> Iterator[Arrival]:
+        for path, stamp in iter(self._arrivals.get, None):
             with self._lock:
                 self._waiting[path] -= 1
                 if not self._waiting[path]:
                     del self._waiting[path]
-            yield path
+            yield Arrival(path, partial(_read, path, stamp), partial(self._check_not_reused, path))
 
-    def read(self, path: str) -> ImageBytes:
-        """Return the picture of the board that was yielded last."""
-        if not path.strip():
-            raise EdgekitError("the line is empty; send one image's path on each line")
-        picture = ImageBytes.read(path)
-        if _stamp(path) != self._stamp:
-            raise _overwritten(path)
-        return picture
-
-    def check_not_reused(self, path: str) -> None:
-        """Call this as late as possible before answering, since a camera sends a path only after writing its file."""
+    def _check_not_reused(self, path: str) -> None:
+        """This comes as late as possible, since a camera sends a path only after writing its file."""
         if self._waiting[path]:
             raise _overwritten(path)
 
@@ -53,17 +46,19 @@ class CameraFeed:
                 path = line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
                 with self._lock:
                     self._waiting[path] += 1
-                self._arrivals.put((path, _stamp(path)))
+                self._arrivals.put((path, stamp_of(path)))
         finally:
             self._arrivals.put(None)
 
 
-def _stamp(path: str) -> Stamp:
-    try:
-        status = Path(path).stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+def _read(path: str, stamp: Stamp) -> ImageBytes:
+    """stamp: the file's, when its path arrived."""
+    if not path.strip():
+        raise EdgekitError("the line is empty; send one image's path on each line")
+    picture = ImageBytes.read(path)
+    if stamp_of(path) != stamp:
+        raise _overwritten(path)
+    return picture
 
 
 def _overwritten(path: str) -> EdgekitError:

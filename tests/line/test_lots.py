@@ -13,39 +13,12 @@ from PIL import Image
 from edgekit import EdgekitError, workflows
 from edgekit.core.images import encode_image
 from edgekit.data import Sample, open_dataset
-from edgekit.inspection.camera_feed import CameraFeed
 from edgekit.inspection.escapes import Evidence
+from edgekit.line.camera_feed import CameraFeed
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.scoring import score
 from tests.helpers import good_board, manifest_for, write
-
-BOARD = good_board(side=128)
-
-
-class FirstPixel:
-    def run(self, pixels):
-        return [np.array([[[5, 5, 25, 25]]], "f"), np.array([[[0, 0.9 * (pixels[0, 0, 0, 0] == 255)]]], "f")]
-
-    def close(self):
-        pass
-
-
-@pytest.fixture
-def model(monkeypatch, tmp_path):
-    monkeypatch.setattr("edgekit.workflows._inspect.load", lambda *_, **__: Predictor(FirstPixel(), manifest_for()))
-    return write(tmp_path / "model.onnx", "a stand-in")
-
-
-def save(path, broken, pixels=BOARD):
-    pixels = pixels.copy()
-    pixels[0, 0] = 255 * broken
-    path.parent.mkdir(parents=True, exist_ok=True)
-    Image.fromarray(pixels).save(path, "png")
-    return path
-
-
-def verdicts(rows):
-    return [row["verdict"] for row in rows]
+from tests.line.stand_in import BOARD, FirstPixel, save, verdicts
 
 
 def test_every_board_in_a_folder_is_judged_but_not_the_records_or_golden_boards_in_it(model, tmp_path):
