@@ -8,6 +8,7 @@ from edgekit.core.files import PathLike, read_bytes
 from edgekit.core.manifest import Manifest
 from edgekit.runtime.cores import usable_cores
 from edgekit.runtime.engine_file import Header, is_engine, read_engine
+from edgekit.runtime.ncnn_file import NcnnHeader, is_ncnn, read_ncnn
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import SIZES_INPUT, Limits, Runner
 
@@ -24,13 +25,14 @@ KINDS = {
     "onnxruntime": "an ONNX file",
     "openvino": "an ONNX file",
     "tensorrt": "a TensorRT engine",
+    "ncnn": "an NCNN model",
 }
 
 
 class OpenModel(NamedTuple):
     runner: Runner
     manifest: Manifest | None  # None for a model that edgekit did not make.
-    content: "Checkpoint | Header | bytes"  # A checkpoint, an engine's header, or an ONNX file's bytes.
+    content: "Checkpoint | Header | NcnnHeader | bytes"  # A checkpoint, a file's header, or an ONNX file's bytes.
 
 
 def runtime_for(path: Path, asked: str | None = None) -> str:
@@ -39,10 +41,14 @@ def runtime_for(path: Path, asked: str | None = None) -> str:
         raise unknown("runtime", asked, KINDS)
     if not path.exists():
         raise EdgekitError(f"{path}: no such model")
-    usual = "pytorch" if path.is_dir() else "tensorrt" if is_engine(path) else "onnxruntime"
+    usual = "pytorch" if path.is_dir() else _runtime_of_file(path)
     if asked and KINDS[asked] != KINDS[usual]:
         raise EdgekitError(f"{path} is {KINDS[usual]}, which {asked} cannot run; convert it with edgekit export")
     return asked or usual
+
+
+def _runtime_of_file(path: Path) -> str:
+    return "tensorrt" if is_engine(path) else "ncnn" if is_ncnn(path) else "onnxruntime"
 
 
 def onnx_runner(runtime: str) -> "type[OrtRunner | OpenVinoRunner]":
@@ -63,7 +69,7 @@ def load(
     scale: float = 1,
     bit_depth: int | None = None,
 ) -> Predictor:
-    """Open a checkpoint folder, an ONNX file or a TensorRT engine. The ONNX file may be another tool's detector.
+    """Open a checkpoint folder, an NCNN model, a TensorRT engine or an ONNX file, which may be another tool's.
 
     threads: CPU threads for the network; all cores by default.
     runtime: "openvino" to run an ONNX file in that, not in ONNX Runtime.
@@ -108,6 +114,11 @@ def open_model(
 
             engine = read_engine(path)
             return OpenModel(TensorRtRunner(engine, path), engine.header.manifest, engine.header)
+        case "ncnn":
+            with needs_extra("ncnn"):
+                from edgekit.runtime.ncnn import NcnnRunner
+            model = read_ncnn(path)
+            return OpenModel(NcnnRunner(model, path, threads), model.header.manifest, model.header)
         case chosen:
             content = read_bytes(path)
             if SIZES_INPUT.encode() in content:

@@ -13,6 +13,7 @@ from edgekit.export.size import count_gflops, count_params
 from edgekit.loading import open_model
 from edgekit.runtime.engine_file import Header
 from edgekit.runtime.graph import concrete_shape, only_input, parse_onnx, precision_of, random_input
+from edgekit.runtime.ncnn_file import NcnnHeader
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.runner import DEFAULT_SIZE, Runner
@@ -60,6 +61,8 @@ class Subject:
             area_ratio = float(np.prod(shape[1:]) / np.prod(self._content.profile.usual[1:]))
             # An edgekit model is all convolutions, whose cost follows the area. Of another, that is not known.
             return self._content.gflops * area_ratio if self.manifest or area_ratio == 1 else None
+        if isinstance(self._content, NcnnHeader):
+            return self._content.gflops_per_pixel * shape[1] * shape[2]
         from edgekit.nn.runner import TorchRunner  # Only here is PyTorch known to be installed.
 
         assert isinstance(self.runner, TorchRunner)

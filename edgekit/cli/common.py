@@ -14,7 +14,7 @@ from edgekit.core.errors import EdgekitError
 T = TypeVar("T")
 
 Data = Annotated[Path, Argument(metavar="DATA", help="A dataset's folder, or one label file in it.")]
-Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint folder, an ONNX file or a TensorRT engine.")]
+Model = Annotated[Path, Argument(metavar="MODEL", help="A checkpoint folder, or an ONNX, TensorRT or NCNN file.")]
 Golden = Annotated[Path | None, Option(help="A golden (defect-free) board's picture, or a folder of them.")]
 Good = Annotated[
     list[Path] | None, Option(metavar="IMAGE|DIR", help="More boards without defects. It can be repeated.")

@@ -48,12 +48,14 @@ def check(
 def export(
     model: Annotated[Path, Argument(metavar="CKPT|ONNX", help="A student's checkpoint, or an ONNX file.")],
     out: Annotated[Path, Option(metavar="FILE", help="Write this file.")],
-    format: Annotated[str, Option(metavar="onnx|tensorrt|onnx-tensorrt", help="Write this kind of file.")] = "onnx",
+    format: Annotated[
+        str, Option(metavar="onnx|tensorrt|onnx-tensorrt|ncnn", help="Write this kind of file.")
+    ] = "onnx",
     precision: Annotated[
         str | None,
         Option(
             metavar="fp32|fp16|int8",
-            help="The number format. By default it is unchanged, but a floating-point model gives an fp16 engine.",
+            help="The number format. By default it is unchanged, but a float engine or NCNN model is fp16.",
         ),
     ] = None,
     images: Annotated[Path | None, Option(help="Check the result on these images, not on generated boards.")] = None,
@@ -66,7 +68,7 @@ def export(
     overwrite: Overwrite = False,
     json: Json = False,
 ) -> None:
-    """Write an ONNX file or a TensorRT engine, and check that it matches its source."""
+    """Write an ONNX file, a TensorRT engine or an NCNN model, and check that it matches its source."""
 
     def describe(done: "ExportResult") -> Iterator[str]:
         yield f"{out}: {done['precision']}, {done['bytes'] / 1e6:.2f} MB"

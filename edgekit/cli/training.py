@@ -52,7 +52,7 @@ Tutor = Annotated[
     Path | None,
     Option(metavar="MODEL", help="The teacher for the further training. By default, the student as it was before."),
 ]
-Target = Annotated[str, Option(metavar="cpu|gpu|jetson", help="Where the model will run.")]
+Target = Annotated[str, Option(metavar="cpu|arm|gpu|jetson", help="Where the model will run.")]
 Unlabelled = Annotated[
     list[Path] | None, Option(metavar="DIR", help="Images for the teacher to label. It can be repeated.")
 ]
@@ -362,6 +362,8 @@ def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
     yield f"\nThe report is in {out / 'report.html'}."
     if report["target"] == "cpu":
         yield suggest("inspect", model, "IMAGE", *(["--golden", "GOLDEN"] if report.get("golden") else []))
+    elif report["target"] == "arm":
+        yield suggest("export", model, "--format", "ncnn", "--out", "model.ncnn")
     else:
         yield suggest("export", model, "--format", "tensorrt", "--out", "model.engine") + "  (on the target device)"
 

@@ -13,6 +13,7 @@ from edgekit.export.parity import check_output_parity, check_parity
 from edgekit.loading import open_model, runtime_for
 from edgekit.runtime.engine_file import Header
 from edgekit.runtime.graph import concrete_shape, only_input, precision_of, random_input, read_onnx, strip_debug_info
+from edgekit.runtime.ncnn_file import NcnnHeader
 from edgekit.runtime.runner import Runner
 from edgekit.synth.generate import example_board
 
@@ -26,8 +27,8 @@ class Source:
 
     def __init__(self, path: Path, images: Sequence[Path] = ()) -> None:
         self.path, self._images = path, images[:MAX_PROBES]
-        if runtime_for(path) == "tensorrt":
-            raise EdgekitError(f"{path} is an engine; export from its ONNX file or checkpoint")
+        if kind := {"tensorrt": "an engine", "ncnn": "an NCNN model"}.get(runtime_for(path)):
+            raise EdgekitError(f"{path} is {kind}; export from its ONNX file or checkpoint")
         self.runner, self.manifest, content = open_model(path, on_cpu=True)
         if isinstance(content, bytes):
             self.graph, self.sha256 = read_onnx(path), sha256(content)
@@ -35,7 +36,7 @@ class Source:
         else:
             with needs_extra("train"):
                 from edgekit.export.to_onnx import to_onnx
-            assert not isinstance(content, Header)
+            assert not isinstance(content, Header | NcnnHeader)
             self.graph, self.sha256 = to_onnx(content), content.manifest.weights_sha256
         self.precision = precision_of(self.graph)
         self.axes, self.dtype = only_input(self.graph, path)

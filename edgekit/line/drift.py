@@ -60,6 +60,8 @@ class Drift:
         good, self._pictures = manifest.on_good_boards, manifest.pictures
         self._stops = Trend("stop rate", good.stopped if good else None)
         self._scores = Trend("score of passed boards", good.score if good else None)
+        # The training pictures may differ so widely that a fading lamp never leaves their range.
+        self._light = Trend("light", None)
         self._levels: deque[np.ndarray] = deque(maxlen=PICTURES)
         self._range = self._pictures and (Levels(**self._pictures.lowest), Levels(**self._pictures.highest))
 
@@ -67,6 +69,8 @@ class Drift:
         self._stops.add(row["verdict"] != "PASS")
         if row["verdict"] == "PASS" and (score := row.get("score")) is not None:
             self._scores.add(score)
+        if "light" in row:
+            self._light.add(math.log(row["light"]))
         if levels:
             self._levels.append(np.array(levels))
         if not self._range and len(self._levels) == PICTURES:  # With no record of training, the first ones count.
@@ -75,7 +79,7 @@ class Drift:
     def alarms(self) -> list[str]:
         """The wording holds no figures, so that it changes only when an alarm does."""
         faults = self._judged(Usual.faults)
-        trends = (trend.signal for trend in (self._stops, self._scores) if trend.reading()["alarm"])
+        trends = (trend.signal for trend in (self._light, self._stops, self._scores) if trend.reading()["alarm"])
         return [
             *(f"the pictures are becoming {fault}" for fault in faults),
             *(f"the {each} has changed" for each in trends),
@@ -84,6 +88,7 @@ class Drift:
     def readings(self) -> list[Reading]:
         median = Levels(*np.median(self._levels, axis=0).tolist()) if self._levels else None
         known, strayed = self._pictures, self._judged(Usual.strayed)
+        strayed += ["white"] * self._light.reading()["alarm"]
         of_pictures = (
             Reading(
                 signal=signal,

@@ -24,6 +24,7 @@ class _Optional(TypedDict, total=False):
     anomaly_sha256: str
     parts: PartsReport
     product: str
+    light: float  # The grey level of the picture's brightest parts.
     drift: list[str]  # The alarms that were on.
     record: int  # The row's number in its folder, from 1.
     picture: str  # Where in that folder the picture is kept.

@@ -140,6 +140,8 @@ class Station(ExitStack):
 
     def _follow(self, row: InspectionRow, result: Inspection, product: str) -> None:
         drift = self._drift_of(product)
+        if result.levels:
+            row["light"] = result.levels.white
         drift.add(row, result.levels)
         earlier = self._alarms.pop(product, [])
         if alarms := drift.alarms():

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from edgekit.nn.blocks import Conv, Maps, by_stride
+from edgekit.runtime.runner import CELLS_PER_UNIT
 
 PRIOR_LOGIT = math.log(0.01 / 0.99)  # Every score starts at 0.01, so that background does not swamp the first steps.
-CELLS_PER_UNIT = 2  # Keeps the box outputs near 1.
 
 
 class Prediction(NamedTuple):

@@ -41,7 +41,7 @@ def distillation(student: Checkpoint, data: TrainingSet, teacher: Teacher, recip
     whiten(student, objective, sampler)
     # A new student has not measured the label shift yet, so it starts from the teacher's.
     shift = (student if student.manifest.lineage else teacher).manifest.label_shift
-    loader = BatchLoader(sampler, objective, recipe.reuse, shift, student.spec.fades_zoom)
+    loader = BatchLoader(sampler, objective, recipe.reuse, shift, student.spec.fades_zoom, schedule.mixed_views)
     details = StepDetails(
         crop=sampler.side,
         batch=sampler.batch_size,

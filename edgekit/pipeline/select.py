@@ -23,7 +23,7 @@ def within_tolerance(accuracies: Mapping[str, Accuracy], tolerance: float) -> li
 
 
 def cheapest(rows: Sequence[StageRow], target: str) -> str:
-    """Return the fastest stage. A CPU's timing says nothing of a GPU, so there INT8 and then the fewest FLOPs win."""
+    """Return the fastest stage. A timing says nothing of other devices, so there INT8 and then the fewest FLOPs win."""
     if target != "cpu":
         rows = [row for row in rows if row["precision"] == "int8"] or rows
     costs = [row["p50_ms"] if target == "cpu" else row["gflops"] for row in rows]

@@ -21,11 +21,11 @@ TRIES = 6
 EVERYTHING = 1e6  # A factor so large that every possible cut is made.
 LARGEST_SIDE = 640  # Latency follows the area, so larger images would give the same ratio, more slowly.
 
-Target = Literal["cpu", "gpu", "jetson"]
+Target = Literal["cpu", "arm", "gpu", "jetson"]
 
 
 class Goal(Record):
-    """On a CPU the speed-up is timed. That timing says nothing of a GPU, so there FLOPs are counted."""
+    """For this CPU the speed-up is timed. That timing says nothing of a GPU or an ARM board, so FLOPs are counted."""
 
     speedup: float = Field(gt=1)
     target: Target = "cpu"
@@ -33,7 +33,7 @@ class Goal(Record):
 
     @property
     def multiple(self) -> int:
-        return VECTOR if self.target == "cpu" else TENSOR_CORES
+        return VECTOR if self.target in ("cpu", "arm") else TENSOR_CORES
 
 
 class Depth(Record):

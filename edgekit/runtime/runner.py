@@ -6,6 +6,7 @@ import numpy as np
 
 INPUT = "pixels"
 OUTPUTS = ("boxes", "scores")
+CELLS_PER_UNIT = 2  # Of the distances that a head predicts, which keeps them near 1.
 SIZES_INPUT = "orig_target_sizes"  # The second input of RT-DETR and D-FINE.
 DEFAULT_SIZE = (640, 640)  # For a model that does not say which size it takes.
 

@@ -31,6 +31,7 @@ class Schedule(Record):
     beta2: float = Field(default=0.99, gt=0, lt=1)
     decay: Literal["cosine", "step"] = "cosine"
     teacher_fade: float = Field(default=0, ge=0, le=1)  # The last share of training, in which a teacher fades out.
+    mixed_views: float = Field(default=0, ge=0, le=1)  # The share of the crops that only a teacher scores, at first.
 
     def teacher_weight_at(self, used: float) -> float:
         return min(1, (1 - used) / self.teacher_fade) if self.teacher_fade else 1

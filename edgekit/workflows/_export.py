@@ -7,17 +7,18 @@ from pathlib import Path
 from typing import TypedDict, cast, get_args
 
 from edgekit.core.console import ProgressCallback, progress_bar, reporting_to, say
-from edgekit.core.errors import EdgekitError, unknown
+from edgekit.core.errors import EdgekitError, needs_extra, unknown
 from edgekit.core.files import PathLike, refuse_existing, write_atomically
 from edgekit.core.images import SizeLike
 from edgekit.core.listing import find_images
 from edgekit.core.manifest import Manifest, Precision
-from edgekit.export.convert import convert, converted_manifest
+from edgekit.export.convert import convert
 from edgekit.export.engine import EngineOptions, make_engine
 from edgekit.export.source import Source
+from edgekit.export.to_ncnn import to_ncnn
 from edgekit.runtime.ort import OrtRunner
 
-FORMATS = ("onnx", "onnx-tensorrt", "tensorrt")
+FORMATS = ("onnx", "onnx-tensorrt", "tensorrt", "ncnn")
 
 
 class ExportResult(TypedDict):
@@ -47,7 +48,8 @@ def export(
 ) -> ExportResult:
     """Write a checkpoint or ONNX file in another form, provided that its outputs still match the source's.
 
-    precision: "fp32", "fp16" or "int8". By default it is the source's, except that a float model makes an FP16 engine.
+    precision: "fp32", "fp16" or "int8". By default it is the source's, but a float model makes an FP16 engine or
+        NCNN model.
     images: a file or folder to compare the two on, in place of generated boards.
     The options from `size` to `timing_cache` are for engines, and mean the same as on the command line.
     """
@@ -67,15 +69,17 @@ def export(
     refuse_existing(file, overwrite)
     probes = find_images(images) if images else []
     with reporting_to(progress), progress_bar("exporting"), closing(Source(Path(model), probes)) as source:
-        default = "fp16" if format == "tensorrt" and source.precision != "int8" else source.precision
-        chosen, for_tensorrt = cast(Precision, precision or default), format != "onnx"
+        default = "fp16" if format in ("tensorrt", "ncnn") and source.precision != "int8" else source.precision
+        chosen = cast(Precision, precision or default)
         if format == "tensorrt":
             content, parity = make_engine(source, chosen, options, file)
+        elif format == "ncnn":
+            content, parity = _make_ncnn(source, chosen, file)
         else:
-            content = convert(source.graph, chosen, model, for_tensorrt=for_tensorrt).SerializeToString()
+            content = convert(source.graph, chosen, model, for_tensorrt=format != "onnx").SerializeToString()
             parity = source.compare(OrtRunner(content, file), chosen, file)
     write_atomically(file, content)
-    warnings = _lost_bound(source.manifest, chosen, for_tensorrt, file)
+    warnings = _lost_bound(source.manifest, chosen, format != "onnx", file)
     for warning in warnings:
         say(f"warning: {warning}")
     return ExportResult(
@@ -83,10 +87,16 @@ def export(
     )
 
 
-def _lost_bound(manifest: Manifest | None, precision: Precision, for_tensorrt: bool, file: Path) -> list[str]:
+def _make_ncnn(source: Source, precision: Precision, file: Path) -> tuple[bytes, str]:
+    with needs_extra("ncnn"):
+        from edgekit.runtime.ncnn import NcnnRunner
+    model = to_ncnn(source.graph, source.manifest, precision, source.path)
+    return model.to_bytes(), source.compare(NcnnRunner(model, file), precision, file)
+
+
+def _lost_bound(manifest: Manifest | None, precision: Precision, other_runtime: bool, file: Path) -> list[str]:
     """Return a warning if the source promised an escape rate that the exported file does not."""
-    exported = manifest and converted_manifest(manifest, precision, for_tensorrt=for_tensorrt)
-    if not (manifest and exported) or exported.escape_bound == manifest.escape_bound:
+    if not manifest or manifest.escape_bound is None or (precision == manifest.precision and not other_runtime):
         return []
     name = shlex.quote(str(file))
     return [

@@ -40,7 +40,7 @@ def prune(
 ) -> StageResult:
     """Make a student `speedup` times as fast, then train it under `teacher`, which by default is itself unpruned.
 
-    It is timed in `runtime`. For a `target` of "gpu" or "jetson", its FLOPs are counted instead.
+    It is timed in `runtime`. For a `target` of "arm", "gpu" or "jetson", its FLOPs are counted instead.
     retrain: use every loss and a high learning rate, or else only fine-tune. By default it is retrained if
         `minutes` is over half of the time that it was last trained for.
     """

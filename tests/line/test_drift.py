@@ -47,6 +47,14 @@ def test_each_kind_of_drift_is_named_in_time(change, alarm, by):
     assert alarms == [alarm] and 25 < number < by
 
 
+def test_a_fading_lamp_is_noticed_within_a_wide_range_of_training_pictures():
+    monitor = Drift(manifest_for(pictures=PICTURES.model_copy(update={"lowest": LEVELS._asdict() | {"white": 40}})))
+    for number, white in enumerate(np.random.default_rng(0).uniform(120, 220, 500)):
+        light = white * (1 - 0.3 * number / 500)
+        monitor.add({"verdict": "PASS", "light": light}, LEVELS._replace(white=light))
+    assert monitor.alarms() == ["the light has changed"] and monitor.readings()[0]["alarm"]
+
+
 def test_a_line_that_gets_as_good_as_training_raises_no_alarm():
     assert first_alarm(800, stops=lambda number: 0.5 if number < 300 else 0.05) is None
 

@@ -29,6 +29,7 @@ class Row(BaseModel, extra="allow"):
     model_sha256: str
     inputs_sha256: str | None
     record: int
+    light: float | None = None
     drift: list[str] = []
 
 

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from edgekit.core.manifest import NO_SHIFT, Shift
 from edgekit.train.data.augment import CropSettings
 from edgekit.train.data.hard_negatives import HardNegativeMiner
+from edgekit.train.data.mixing import mixed
 from edgekit.train.data.sampler import CropSampler
 from edgekit.train.data.views import Batch
 from edgekit.train.distributed import process_group
@@ -29,13 +31,20 @@ class BatchLoader(nn.Module):
     zoom: Tensor
 
     def __init__(
-        self, sampler: CropSampler, objective: Objective, reuse: int, shift: Shift = NO_SHIFT, fade_zoom: bool = True
+        self,
+        sampler: CropSampler,
+        objective: Objective,
+        reuse: int,
+        shift: Shift = NO_SHIFT,
+        fade_zoom: bool = True,
+        mixed_views: float = 0,
     ) -> None:
         super().__init__()
         self.survey = HardNegativeMiner(sampler, shift)
         self.register_buffer("searched", torch.tensor(0))
         self.register_buffer("zoom", torch.tensor(1.0))
         self._sampler, self._reuse, self._fade_zoom = sampler, reuse, fade_zoom
+        self._mixed_views = mixed_views
         self._pool: dict[int, Batch] = {}
         # Functions, so that the model does not become a submodule and get saved twice.
         self._prepare: Callable[[Batch], Batch] = objective.prepare
@@ -59,5 +68,8 @@ class BatchLoader(nn.Module):
         if slot not in self._pool:
             settings, group = CropSettings(self.zoom.item(), self.label_shift), process_group()
             number = (pool * POOL_SIZE + slot) * group.world_size + group.rank
-            self._pool[slot] = self._prepare(self._sampler(number, self.survey.spots.numpy(), settings))
+            batch = self._sampler(number, self.survey.spots.numpy(), settings)
+            if share := self._mixed_views * settings.zoom:  # They fade out with the zoom.
+                batch = mixed(np.random.default_rng([number, *self._sampler.seed]), batch, share)
+            self._pool[slot] = self._prepare(batch)
         return self._pool[slot].transformed(self._sampler.views[repeat % len(self._sampler.views)])
