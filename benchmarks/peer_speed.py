@@ -7,7 +7,6 @@ Its network has random weights, since only its time counts.
 
 import itertools
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -19,7 +18,7 @@ from peer_env import run_with_ultralytics
 
 import edgekit
 from edgekit.bench.device import describe_device
-from edgekit.bench.subjects import Timed
+from edgekit.bench.subjects import Timed, whole
 from edgekit.bench.timing import interleaved
 from edgekit.cli.common import table
 from edgekit.core.images import to_pixels
@@ -61,13 +60,7 @@ def quantize_peer(source: Path, out: Path, prepared: np.ndarray) -> None:
 
 def timed(function: Callable[..., object], inputs: Sequence[Sequence[np.ndarray]]) -> Timed:
     turns = itertools.cycle(inputs)
-
-    def call() -> tuple[float, float, float]:
-        arguments, started = next(turns), time.perf_counter()
-        function(*arguments)
-        return 0.0, time.perf_counter() - started, 0.0
-
-    return call
+    return whole(lambda: function(*next(turns)))
 
 
 class Race:

@@ -96,10 +96,15 @@ class Subject:
 
 def bare(runner: Runner, prepared: np.ndarray) -> Timed:
     """Return a call of the network alone."""
+    return whole(lambda: runner.run(prepared))
+
+
+def whole(work: Callable[[], object]) -> Timed:
+    """Return a call whose time is not divided into parts."""
 
     def call() -> tuple[float, float, float]:
         started = time.perf_counter()
-        runner.run(prepared)
+        work()
         return 0.0, time.perf_counter() - started, 0.0
 
     return call

@@ -96,6 +96,9 @@ def run(
         float | None,
         Option(help="How many times as fast pruning should make the student. By default 1.45, if accuracy allows."),
     ] = None,
+    max_ms: Annotated[
+        float | None, Option(metavar="MS", help="Ship the most accurate model that takes this long on one thread here.")
+    ] = None,
     tolerance: Annotated[
         float, Option(help="How much accuracy (AP and AP50) a faster model may lose and still be chosen.")
     ] = 0.01,
@@ -128,7 +131,13 @@ def run(
     """Turn labelled images into a small, fast model and a report on it. This takes 30 minutes by default."""
     limits = {"max_escape": max_escape, "max_false_rejects": max_false_rejects, "thresholds": thresholds_in(thresholds)}
     options = _keywords(
-        context, speedup=speedup, tolerance=tolerance, good=good or (), unlabelled=unlabelled or (), **limits
+        context,
+        speedup=speedup,
+        max_ms=max_ms,
+        tolerance=tolerance,
+        good=good or (),
+        unlabelled=unlabelled or (),
+        **limits,
     )
     options |= {"teacher": teacher, "student": student, "losses": names_in(losses), "recipe": recipe}
     report = workflows.run(

@@ -6,13 +6,16 @@ from typing import cast
 
 from edgekit.bench.measure import Plan, measure
 from edgekit.bench.results import Device
+from edgekit.core.errors import GateError
 from edgekit.core.metrics import Accuracy
+from edgekit.pipeline.cycle_time import CyclePlan
 from edgekit.pipeline.validation import Validation
 from edgekit.report.run_report import StageRow
 
 TEACHER, BASELINE, PREVIOUS = "teacher", "baseline", "previous"
 TIMING_SECONDS = 0.5
 TIE = 0.03  # Among costs that differ by less than this share, accuracy decides, and not the noise in a timing.
+OVERRUN = 0.1  # The share by which a cycle time may be missed.
 MEASURED = {"runtime", "precision", "params", "gflops", "bytes", "p50_ms", "p99_ms", "fps"}
 
 
@@ -31,6 +34,18 @@ def cheapest(rows: Sequence[StageRow], target: str) -> str:
     return max(tied, key=lambda row: row["validation"]["ap"])["name"]
 
 
+def most_accurate_within(rows: Sequence[StageRow], cycle: CyclePlan) -> str:
+    """A model that is a little too slow is taken only if none fits."""
+    for limit in (cycle.max_ms, cycle.max_ms * (1 + OVERRUN)):
+        if fitting := [row for row in rows if row["p50_ms"] <= limit]:
+            return max(fitting, key=lambda row: row["validation"]["ap"] + row["validation"]["ap50"])["name"]
+    fastest = min(rows, key=lambda row: row["p50_ms"])
+    raise GateError(
+        f"no model was shipped, because the fastest takes {fastest['p50_ms']:.3g} ms and not {cycle.max_ms:g}. "
+        f"It is in the run's folder {fastest['name']}. If the machine was busy, repeat the command to time it again"
+    )
+
+
 def compare(
     candidates: Mapping[str, Validation],
     eligible: Collection[str],
@@ -38,6 +53,7 @@ def compare(
     size: tuple[int, int],
     target: str,
     tolerance: float,
+    cycle: CyclePlan | None = None,
 ) -> tuple[list[StageRow], Device]:
     """Time every candidate. Return their rows, one of which has the outcome "shipped", and the device that was used."""
     plan = Plan(sizes=(size,), threads=1, seconds=TIMING_SECONDS, memory=False, image=image)
@@ -46,12 +62,26 @@ def compare(
         cast(StageRow, {"name": name, "validation": each.accuracy.to_json()} | timing.model_dump(include=MEASURED))
         for (name, each), timing in zip(candidates.items(), timings, strict=True)
     ]
-    accurate = within_tolerance({name: candidates[name].accuracy for name in eligible}, tolerance)
-    shipped = cheapest([row for row in rows if row["name"] in accurate], target)
+    if cycle:
+        for row in rows:
+            row["p50_ms"] += cycle.shrinking_ms
+            row["p99_ms"] += cycle.shrinking_ms
+            row["fps"] = 1000 / row["p50_ms"]
+        shipped = most_accurate_within([row for row in rows if row["name"] in eligible], cycle)
+        others = {
+            row["name"]: "less accurate" if row["p50_ms"] <= cycle.max_ms else "too slow"
+            for row in rows
+            if row["name"] in eligible
+        }
+    else:
+        others = dict.fromkeys(
+            within_tolerance({name: candidates[name].accuracy for name in eligible}, tolerance), "slower"
+        )
+        shipped = cheapest([row for row in rows if row["name"] in others], target)
     given = TEACHER in candidates and candidates[TEACHER].model.is_file()
     outcomes = (
         {TEACHER: "your model" if given else "not exported", BASELINE: "trained further", PREVIOUS: "trained further"}
-        | dict.fromkeys(accurate, "slower")
+        | others
         | {shipped: "shipped"}
     )
     for row in rows:
@@ -59,6 +89,8 @@ def compare(
     return rows, timings[0].device
 
 
-def selection_rule(target: str, tolerance: float) -> str:
+def selection_rule(target: str, tolerance: float, max_ms: float | None) -> str:
+    if max_ms:
+        return f"Of the models that take about {max_ms:g} ms or less, the most accurate is shipped."
     chosen = "the fastest" if target == "cpu" else "the one with the fewest FLOPs, in INT8 if possible,"
     return f"Of the models whose AP and AP50 are within {tolerance:g} of the most accurate one's, {chosen} is shipped."

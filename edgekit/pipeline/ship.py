@@ -90,7 +90,7 @@ def ship(
         model.replace(folder / MODEL)
     shipped = Shipped(
         stage=stage,
-        reason=selection_rule(summary["target"], summary["tolerance"]),
+        reason=selection_rule(summary["target"], summary["tolerance"], summary["max_ms"]),
         escapes={**fit, "observed": observed},
         split=split,
         accuracy=accuracy.to_json(),

@@ -56,6 +56,7 @@ class RunSummary(TypedDict):
     target: str
     speedup: float
     tolerance: float
+    max_ms: float | None
     max_escape: float | None
     max_false_rejects: float | None
     fixed_thresholds: dict[str, float]

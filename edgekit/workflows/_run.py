@@ -10,10 +10,12 @@ from edgekit.core.console import ProgressCallback, reporting_to, say
 from edgekit.core.errors import EdgekitError, GateError, reading
 from edgekit.core.files import PathLike, as_paths, read_text
 from edgekit.core.listing import find_images
+from edgekit.core.manifest import Preprocessing
 from edgekit.data import DataLike
 from edgekit.data.good import paired_where_possible
 from edgekit.distill.recipe import find_recipe
 from edgekit.inspection.operating_point import OperatingPoint
+from edgekit.pipeline.cycle_time import CyclePlan, cycle_plan
 from edgekit.pipeline.inputs import load_input, load_onnx_teacher
 from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.options import Options
@@ -53,6 +55,7 @@ def run(
     recipe: PathLike | None = None,
     target: str = "cpu",
     speedup: float | None = None,
+    max_ms: float | None = None,
     tolerance: float = 0.01,
     max_escape: float | None = None,
     max_false_rejects: float | None = None,
@@ -82,6 +85,8 @@ def run(
         By default, one is chosen to suit the data and the device.
     losses, recipe: as for `distill`. With either, the student is distilled whatever the teacher scores.
     speedup: for pruning; by default that of the job being resumed, or 1.45 if the student has accuracy to spare.
+    max_ms: the time that `predict` may take on one thread of this machine. The input scale, the student and the
+        pruning are chosen to fit it, and the most accurate model that does is shipped.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
     max_escape, max_false_rejects, thresholds: as for `threshold`.
     good: more boards without defects. Some are trained on, and the others help to fit the thresholds.
@@ -95,6 +100,11 @@ def run(
     wanted = OperatingPoint(max_escape, max_false_rejects, thresholds)
     with reporting_to(progress):
         pipeline = Pipeline("run", out, options)
+        if max_ms is not None and (not max_ms > 0 or speedup or from_run or target != "cpu"):
+            raise EdgekitError(
+                "--max-ms takes a time above 0, and chooses the model by timing it on this CPU. "
+                "So it does not go with --speedup, --from or another --target"
+            )
         previous = PreviousRun(Path(from_run), pipeline.folder) if from_run else None
         if previous:
             student = _student_of(previous, student, teacher, losses, recipe, speedup, unlabelled)
@@ -102,9 +112,15 @@ def run(
             wanted = wanted if any(wanted) else previous.wanted
         speedup = pipeline.saved_job.get("speedup") if speedup is None else speedup
         settings = RunSettings.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
-        family = spec_named(student, "student").family
+        spec_named(student, "student")  # A wrong name is refused before the images are read.
         good_images = find_images(good)
         training_set, start = _open_data_and_teacher(pipeline, data, good_images, previous or teacher, update)
+        cycle = _cycle_plan(pipeline, max_ms, student, training_set, not start.is_trained) if max_ms else None
+        if cycle:
+            settings = settings.model_copy(update={"student": cycle.student, "speedup": cycle.speedup})
+            if cycle.scale != training_set.preprocessing.scale:
+                shrunk = training_set.preprocessing.model_copy(update={"scale": cycle.scale})
+                training_set, start = _open_data_and_teacher(pipeline, data, good_images, teacher, update, shrunk)
         if reviewed:
             training_set = with_reviewed(training_set, as_paths(reviewed))
         if previous:
@@ -112,9 +128,12 @@ def run(
         _check_good_boards(training_set, wanted)
         labeller, dataset = PseudoLabeller(training_set, start.manifest, unlabelled), training_set.dataset
         job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
+        family = spec_named(settings.student).family
         asked = find_recipe(start.manifest.architecture.family, family, recipe, losses) if recipe or losses else None
         if asked:
             job["recipe"] = asked.model_dump()
+        if cycle:
+            job["max_ms"] = cycle.model_dump()
         if previous:
             job["from"] = previous.sha256
         if good_images:
@@ -126,13 +145,25 @@ def run(
             downloads = start.spec.has_pretrained_backbone
         stale = _stale if update else None
         with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
-            stages, made = RunStages(pipeline, training_set, settings), {file.name for file in Path(out).iterdir()}
+            made = {file.name for file in pipeline.folder.iterdir()}
             if made >= {REPORT, PAGE} and made & {MODEL, CANDIDATE}:
                 report = _finished_report(pipeline.folder, wanted)
             else:
+                stages = RunStages(pipeline, training_set, settings, cycle)
                 report = stages.run_from(previous, wanted) if previous else stages.run(start, labeller, wanted, asked)
     _check_outcome(report, out)
     return report
+
+
+def _cycle_plan(pipeline: Pipeline, max_ms: float, student: str, data: TrainingSet, may_shrink: bool) -> CyclePlan:
+    """A resumed job keeps its plan, since another timing could give another."""
+    if (saved := pipeline.saved_job.get("max_ms")) and saved["max_ms"] == max_ms:
+        return CyclePlan.checked(**saved)
+    plan = cycle_plan(max_ms, (student, "ghost-pico") if student == DEFAULT_STUDENT else (student,), data, may_shrink)
+    pruned = f", pruned to {plan.speedup:g} times its speed" if plan.speedup else ""
+    shrunk = f", on pictures at 1/{plan.scale} of their size" if plan.scale > 1 else ""
+    say(f"To fit {max_ms:g} ms, the student will be {plan.student}{pruned}{shrunk}.")
+    return plan
 
 
 def _student_of(previous: PreviousRun, student: str, *for_a_new_student: object) -> str:
@@ -160,7 +191,12 @@ def _check_outcome(report: RunReport, out: PathLike) -> None:
 
 
 def _open_data_and_teacher(
-    pipeline: Pipeline, data: DataLike, good: Sequence[Path], teacher: PathLike | PreviousRun | None, update: bool
+    pipeline: Pipeline,
+    data: DataLike,
+    good: Sequence[Path],
+    teacher: PathLike | PreviousRun | None,
+    update: bool,
+    keep: Preprocessing | None = None,
 ) -> tuple[TrainingSet, Checkpoint | OnnxTeacher]:
     """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
     options, saved = pipeline.options, pipeline.saved_job.get("teacher")
@@ -179,7 +215,7 @@ def _open_data_and_teacher(
         if name:
             spec_named(name, "teacher")  # A wrong name is refused before the images are read.
         resumed = pipeline.is_finished(TEACHER) and not (options.overwrite or update)
-        keep = read_manifest(pipeline.folder / TEACHER).preprocessing if resumed else None
+        keep = read_manifest(pipeline.folder / TEACHER).preprocessing if resumed else keep
         training_set = open_training_set(data, options, keep=keep).with_good_boards(good)
         name = name or teacher_for(training_set, options.pretrained)
         start = training_set.new_detector(name, TEACHERS[name], options.pretrained and not resumed)

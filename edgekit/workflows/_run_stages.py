@@ -17,6 +17,7 @@ from edgekit.distill.recipe import Recipe
 from edgekit.distill.teacher import Teacher
 from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.pipeline.clock import Share
+from edgekit.pipeline.cycle_time import CyclePlan
 from edgekit.pipeline.distill import Distill, recipe_for
 from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.orchestrator import Pipeline
@@ -58,7 +59,8 @@ def files_of(stages: Sequence[str]) -> list[str]:
 class RunStages:
     """Hands the pipeline one stage after another, and keeps their scores."""
 
-    def __init__(self, pipeline: Pipeline, data: TrainingSet, settings: RunSettings) -> None:
+    def __init__(self, pipeline: Pipeline, data: TrainingSet, settings: RunSettings, cycle: CyclePlan | None) -> None:
+        self.cycle = cycle
         self.pipeline, self.folder, self.data, self.settings = pipeline, pipeline.folder, data, settings
         self.goal = Goal(speedup=settings.speedup or DEFAULT_SPEEDUP, target=settings.target)
         self.boxes = sum(len(sample.labels) for sample in data.validation)
@@ -81,7 +83,8 @@ class RunStages:
         if BASELINE not in self.left_out:
             early = self._stage(BASELINE, Train(early), data)
         forecast = self.candidates.get(BASELINE, self.candidates[TEACHER]).accuracy
-        if not settings.speedup and (cause := why_not_prune(forecast, self.boxes)):
+        cause = "it fits the cycle time as it is" if self.cycle else why_not_prune(forecast, self.boxes)
+        if cause and not settings.speedup:
             self.left_out.add("pruned")
             self.skipped["pruned"] = cause
             say(f"The student will not be pruned: {cause}.")
@@ -126,7 +129,8 @@ class RunStages:
         prune = Prune(model, tutor, self.goal, retrain=not self.pipeline.options.steps)
         if "pruned" not in self.left_out and (pruned := self._optional("pruned", prune, data)):
             floats = {each: self.candidates[each].accuracy for each in (name, "pruned")}
-            if "pruned" in within_tolerance(floats, self.settings.tolerance):  # Or quantizing it would be wasted.
+            # Or quantizing it would be wasted.
+            if self.cycle or "pruned" in within_tolerance(floats, self.settings.tolerance):
                 name, model = "pruned", pruned
         self._optional("quantized", Quantize(model, tutor), data)
         return name
@@ -192,7 +196,7 @@ class RunStages:
         data, dataset, settings = self.data, self.data.dataset, self.settings
         size, image = data.preprocessing.usual_size, data.validation[0].image
         eligible = [best, *(name for name in self.candidates if name not in (TEACHER, BASELINE, PREVIOUS, "student"))]
-        rows, device = compare(self.candidates, eligible, image, size, settings.target, settings.tolerance)
+        rows, device = compare(self.candidates, eligible, image, size, settings.target, settings.tolerance, self.cycle)
         private = [self.folder, dataset.root]
         summary = RunSummary(
             teacher=teacher,
@@ -200,6 +204,7 @@ class RunStages:
             target=settings.target,
             speedup=self.goal.speedup,
             tolerance=settings.tolerance,
+            max_ms=self.cycle.max_ms if self.cycle else None,
             max_escape=wanted.max_escape,
             max_false_rejects=wanted.max_false_rejects,
             fixed_thresholds=dict(wanted.fixed or {}),
