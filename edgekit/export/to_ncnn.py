@@ -122,7 +122,7 @@ class _Translation:
     def _predict(self, node: onnx.NodeProto, stride: int) -> None:
         """Split a level's predictor into the offsets from a cell's centre to its box's edges, and the scores."""
         inputs, kernel, bias = self._makers[node.input[0]].outputs, *(self._constants[name] for name in node.input[1:])
-        to_pixels = np.float32([-1, -1, 1, 1]) * CELLS_PER_UNIT * stride
+        to_pixels = np.array([-1, -1, 1, 1], np.float32) * CELLS_PER_UNIT * stride
         offsets = {"kernel": kernel[:4] * to_pixels[:, None, None, None], "bias": bias[:4] * to_pixels}
         self._add(Convolution("Convolution", inputs, [f"offsets{stride}"], **offsets))
         self._add(

@@ -28,7 +28,7 @@ class NcnnModel(NamedTuple):
 
     def to_bytes(self) -> bytes:
         content = io.BytesIO()
-        members = {HEADER: self.header.model_dump_json(), LAYERS: self.layers, WEIGHTS: self.weights}
+        members = {HEADER: self.header.model_dump_json().encode(), LAYERS: self.layers, WEIGHTS: self.weights}
         with zipfile.ZipFile(content, "w") as archive:
             for name, member in members.items():
                 archive.writestr(zipfile.ZipInfo(name), member)  # With no date, so that one model has one hash.
