@@ -17,6 +17,7 @@ from edgekit.teachers import TEACHERS
 from edgekit.teachers.dinov2 import DinoEncoder
 from edgekit.train import fit
 from edgekit.train.data import loader
+from tests.helpers import write
 from tests.workflows.shapes import SIDE, TINY, draw_shapes
 
 pytestmark = pytest.mark.usefixtures("tiny")
@@ -51,6 +52,16 @@ def test_a_fading_teacher_leaves_the_end_of_training_to_the_labels(trained, shap
         workflows.distill(shapes, teacher=teacher, student="ghost-pico", recipe=recipe, out=out, steps=4)
     terms = np.loadtxt(out / "history.csv", delimiter=",", skiprows=1)[:, -1]
     assert terms / terms[0] == pytest.approx([1, 1, 1, 0.5], rel=0.02)
+
+
+def test_a_recipe_can_leave_crops_to_the_teacher_alone(trained, shapes, tmp_path):
+    recipe, out = (
+        write(tmp_path / "recipe.yaml", "{losses: [score], weights: {score: 1}, schedule: {mixed_views: 1}}"),
+        tmp_path / "out",
+    )
+    workflows.distill(shapes, teacher=trained("dinov2-s"), student="ghost-pico", recipe=recipe, out=out, steps=2)
+    *from_labels, from_teacher = np.loadtxt(out / "history.csv", delimiter=",", skiprows=1)[0, 2:]
+    assert not any(from_labels) and from_teacher > 0
 
 
 def test_a_frozen_encoder_sees_each_image_once_and_does_not_change(trained, shapes, tmp_path, monkeypatch):

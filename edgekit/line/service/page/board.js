@@ -19,6 +19,7 @@ export class Board {
     byId("name").textContent = row.product ? `${row.image} (${row.product})` : row.image;
     byId("reason").textContent = row.reason;
     Object.assign(byId("picture"), { width: picture.width, height: picture.height });
+    byId("picture").style.setProperty("--aspect", picture.width / picture.height);
     byId("findings").replaceChildren(...this.findings.map((_, index) => this.#newItem(index)));
     this.findings.forEach((_, index) => this.#showItem(index));
     this.choose(0);
