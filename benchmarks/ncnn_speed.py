@@ -2,7 +2,7 @@
 
     python benchmarks/ncnn_speed.py DEEPPCB MODEL.onnx
 
-YOLO26n has random weights, and is converted by Ultralytics.
+YOLO26n has random weights, and its ONNX file is converted by pnnx, NCNN's own converter.
 """
 
 import shutil
@@ -23,13 +23,20 @@ from edgekit.core.images import to_pixels
 from edgekit.data import open_dataset
 
 PEER = Path("runs/peer/yolo26n-ncnn")
+CONVERT = """
+import os, subprocess, pnnx
+
+os.mkdir("ncnn")
+outputs = ["ncnnparam=ncnn/model.ncnn.param", "ncnnbin=ncnn/model.ncnn.bin"]
+subprocess.run([pnnx.EXEC_PATH, "yolo26n-six.onnx", "inputshape=[1,3,640,640]", *outputs], check=True)
+"""
 
 
 def peer(threads: int) -> ncnn.Net:
     if not PEER.exists():
         with tempfile.TemporaryDirectory() as folder:
-            run_with_ultralytics(EXPORT.replace('"onnx"', '"ncnn"'), Path(folder), packages=["pnnx"])
-            shutil.copytree(Path(folder, "yolo26n-six_ncnn_model"), PEER)
+            run_with_ultralytics(EXPORT + CONVERT, Path(folder), extra=["pnnx"])
+            shutil.copytree(Path(folder, "ncnn"), PEER)
     net = ncnn.Net()
     net.opt.num_threads, net.opt.use_vulkan_compute = threads, False
     net.load_param(str(PEER / "model.ncnn.param"))

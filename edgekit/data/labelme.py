@@ -29,7 +29,7 @@ class _Shape(BaseModel):
     group_id: str | None = None
 
 
-class _Document(BaseModel):
+class Document(BaseModel):
     shapes: list[_Shape]
     flags: dict[str, object] | None = None
     imagePath: str | None = None
@@ -47,7 +47,7 @@ def read(files: list[Path], tree: Tree) -> Dataset:
     builder = Builder("labelme", tree)
     for file in files:
         with reading(f"{file} is not a valid LabelMe file"):
-            document = _Document.model_validate(read_document(file))
+            document = Document.model_validate(read_document(file))
         split = tree.split_of(file)
         image = tree.image_for(file, document.imagePath, split)
         size = document.imageWidth, document.imageHeight
@@ -57,7 +57,7 @@ def read(files: list[Path], tree: Tree) -> Dataset:
     return builder.build()
 
 
-def _shapes(document: _Document, file: Path, builder: Builder) -> list[Shape]:
+def _shapes(document: Document, file: Path, builder: Builder) -> list[Shape]:
     labels: list[Shape] = []
     objects: dict[tuple[str, Hashable], list[Polygon]] = {}
     for number, shape in enumerate(document.shapes):

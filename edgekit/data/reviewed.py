@@ -1,6 +1,5 @@
 """The boards that an operator has reviewed: a LabelMe dataset inside a records folder."""
 
-import json
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
@@ -17,6 +16,7 @@ from edgekit.core.manifest import Record
 from edgekit.core.masks import hull
 from edgekit.data.dataset import Sample
 from edgekit.data.formats import open_dataset
+from edgekit.data.labelme import Document
 from edgekit.data.shapes import flat
 
 
@@ -51,8 +51,8 @@ class ReviewedBoards:
         if not (file := self._labels(name)).exists():
             return None
         with reading(file):
-            shapes = json.loads(read_text(file))["shapes"]
-            return [Defect.checked(box=hull((flat(each["points"]),)), label=each["label"]) for each in shapes]
+            shapes = Document.model_validate_json(read_text(file)).shapes
+            return [Defect.checked(box=hull((flat(each.points),)), label=each.label) for each in shapes]
 
     def samples(self, classes: Sequence[str], with_golden: bool) -> list[Sample]:
         """Return the boards that a model of these classes can learn from."""
