@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edgekit.core.boxes import Detections
+from edgekit.core.errors import reading
 from edgekit.core.files import write_atomically, write_json
 from edgekit.core.images import encode_image
 from edgekit.data import Sample
@@ -87,7 +88,8 @@ def ship(
         next(row for row in summary["stages"] if row["name"] == stage)["outcome"] = "worse than the previous model"
         (folder / MODEL).unlink(missing_ok=True)
     else:
-        model.replace(folder / MODEL)
+        with reading(f"cannot write {folder / MODEL}"):
+            model.replace(folder / MODEL)
     shipped = Shipped(
         stage=stage,
         reason=selection_rule(summary["target"], summary["tolerance"], summary["max_ms"]),

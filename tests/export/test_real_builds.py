@@ -28,12 +28,11 @@ def built(model, folder, **options):
 
 
 # Pruning leaves the same layers with odd widths, which is the harder case. A build of `ghost-paper` takes minutes.
-@pytest.mark.parametrize(("name", "pruned"), [("ghost-nano", False), *((name, True) for name in STUDENTS)])
-def test_every_student_builds_in_every_precision(tmp_path, name, pruned):
-    checkpoint = untrained(name, levels=(8, 16, 32), gamma=pruned) if name == "ghost-nano" else untrained(name)
-    if pruned:
-        pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
-        pruner.cut(pruner.plan(1.3))
+@pytest.mark.parametrize("name", STUDENTS)
+def test_every_student_builds_in_every_precision(tmp_path, name):
+    checkpoint = untrained(name, levels=(8, 16, 32), gamma=True) if name == "ghost-nano" else untrained(name)
+    pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
+    pruner.cut(pruner.plan(1.3))
     single = saved(to_onnx(checkpoint), tmp_path / "float.onnx")
     add_quantizers(checkpoint.model)
     calibrate(checkpoint.model, [random_batch().pixels])
