@@ -68,7 +68,7 @@ def plan_for(
         fastest = min(fastest, best)
     raise GateError(
         f"no model that can still see these defects fits {max_ms:g} ms on one thread of this machine. "
-        f"The fastest would take about {fastest:.2g} ms. Give a higher --max-ms, or pictures of a smaller area"
+        f"The fastest would take about {fastest:.1f} ms. Give a higher --max-ms, or pictures of a smaller area"
     )
 
 

@@ -1,6 +1,7 @@
 """`run`: teacher, student, pruning and quantization within one time budget."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from edgekit.core.listing import find_images
 from edgekit.core.manifest import Preprocessing
 from edgekit.data import DataLike
 from edgekit.data.good import paired_where_possible
-from edgekit.distill.recipe import find_recipe
+from edgekit.distill.recipe import Recipe, find_recipe
 from edgekit.inspection.operating_point import OperatingPoint
 from edgekit.pipeline.cycle_time import CyclePlan, cycle_plan
 from edgekit.pipeline.inputs import load_input, load_onnx_teacher
@@ -98,13 +99,13 @@ def run(
     """
     options = Options.of(minutes, steps, seed, with_golden, group, mirror, turn, pretrained, overwrite, bit_depth)
     wanted = OperatingPoint(max_escape, max_false_rejects, thresholds)
+    if max_ms is not None and (not 0 < max_ms < math.inf or speedup or from_run or target != "cpu"):
+        raise EdgekitError(
+            "--max-ms takes a time above 0, and chooses the model by timing it on this CPU. "
+            "So it does not go with --speedup, --from or another --target"
+        )
     with reporting_to(progress):
         pipeline = Pipeline("run", out, options)
-        if max_ms is not None and (not max_ms > 0 or speedup or from_run or target != "cpu"):
-            raise EdgekitError(
-                "--max-ms takes a time above 0, and chooses the model by timing it on this CPU. "
-                "So it does not go with --speedup, --from or another --target"
-            )
         previous = PreviousRun(Path(from_run), pipeline.folder) if from_run else None
         if previous:
             student = _student_of(previous, student, teacher, losses, recipe, speedup, unlabelled)
@@ -126,23 +127,11 @@ def run(
         if previous:
             training_set = without_leaks(training_set, previous.manifest)
         _check_good_boards(training_set, wanted)
-        labeller, dataset = PseudoLabeller(training_set, start.manifest, unlabelled), training_set.dataset
-        job = {"data": dataset.fingerprint(dataset.splits), **settings.model_dump(), **labeller.job}
+        labeller = PseudoLabeller(training_set, start.manifest, unlabelled)
         family = spec_named(settings.student).family
         asked = find_recipe(start.manifest.architecture.family, family, recipe, losses) if recipe or losses else None
-        if asked:
-            job["recipe"] = asked.model_dump()
-        if cycle:
-            job["max_ms"] = cycle.model_dump()
-        if previous:
-            job["from"] = previous.sha256
-        if good_images:
-            job["good"] = replace(dataset, splits=dict(training_set.good)).fingerprint(training_set.good)
-        if isinstance(start, OnnxTeacher) or start.is_trained:
-            job["teacher"], downloads = start.manifest.weights_sha256, False
-        else:
-            job |= {"teacher": start.manifest.architecture.name, **training_set.polygons_for(start)}
-            downloads = start.spec.has_pretrained_backbone
+        job = settings.model_dump() | labeller.job | _job_of(training_set, start, asked, cycle, previous)
+        downloads = isinstance(start, Checkpoint) and not start.is_trained and start.spec.has_pretrained_backbone
         stale = _stale if update else None
         with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
             made = {file.name for file in pipeline.folder.iterdir()}
@@ -153,6 +142,26 @@ def run(
                 report = stages.run_from(previous, wanted) if previous else stages.run(start, labeller, wanted, asked)
     _check_outcome(report, out)
     return report
+
+
+def _job_of(
+    data: TrainingSet,
+    start: Checkpoint | OnnxTeacher,
+    recipe: Recipe | None,
+    cycle: CyclePlan | None,
+    previous: PreviousRun | None,
+) -> dict[str, object]:
+    """Return what decides a run's result, beyond its settings. What is not used is left out."""
+    dataset = data.dataset
+    job: dict[str, object] = {"data": dataset.fingerprint(dataset.splits)}
+    job |= {key: each.model_dump() for key, each in (("recipe", recipe), ("max_ms", cycle)) if each}
+    if previous:
+        job["from"] = previous.sha256
+    if data.added:
+        job["good"] = replace(dataset, splits=dict(data.good)).fingerprint(data.good)
+    if isinstance(start, OnnxTeacher) or start.is_trained:
+        return job | {"teacher": start.manifest.weights_sha256}
+    return job | {"teacher": start.manifest.architecture.name, **data.polygons_for(start)}
 
 
 def _cycle_plan(pipeline: Pipeline, max_ms: float, student: str, data: TrainingSet, may_shrink: bool) -> CyclePlan:
