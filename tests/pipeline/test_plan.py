@@ -128,6 +128,6 @@ def test_later_stages_follow_the_model_that_leads(
     monkeypatch.setitem(plan.SHARES, "student", plan.Share(steps=0.01))
     monkeypatch.setitem(plan.SHARES, "quantized", plan.Share(steps=0.01))
     monkeypatch.setattr(_run_stages.RunStages, "_leads", lambda _, first, __: first == leader)
-    monkeypatch.setattr(_run_stages.RunStages, "_ship", lambda *_: {"not_learned": None})
+    monkeypatch.setattr(_run_stages.RunStages, "_ship", lambda *_: {"not_learned": None, "comparison": None})
     workflows.run(boards, out=folder, student="ghost-pico", steps=300, pretrained=False)
     assert lineage(folder / "calibrated") == expected

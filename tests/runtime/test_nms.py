@@ -21,7 +21,8 @@ def test_keeps_what_torchvision_keeps(seed):
     kept = batched_nms(*map(torch.tensor, (boxes[cells], scores[cells, labels], labels)), OWN_MERGING.overlap).numpy()
     _, our_scores, our_labels, _ = suppress(boxes, scores, np.full(3, 0.3))
     assert np.array_equal(our_scores, scores[cells, labels][kept])
-    assert np.array_equal(our_labels, labels[kept])
+    # Neither promises an order among equal scores.
+    assert sorted(zip(our_scores, our_labels, strict=True)) == sorted(zip(our_scores, labels[kept], strict=True))
 
 
 @given(st.integers(0, 10_000))

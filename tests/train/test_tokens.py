@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -70,10 +72,10 @@ def test_each_image_is_encoded_once(ramp, images):
 
 
 def test_a_short_budget_gets_coarser_tokens_and_then_no_cache(ramp, images):
-    samples, encoder = [ramp] * 1000, MeanColour(16)
+    samples, encoder = [replace(ramp) for _ in range(1000)], MeanColour(16)
     assert [TokenCache(images, minutes, None).affordable_side(samples) for minutes in (60, 15)] == [16, 32]
     assert not TokenCache(images, 5, None).fill(encoder, samples) and not encoder.calls
 
 
 def test_the_cache_is_bounded_however_long_the_budget(ramp, images):
-    assert not TokenCache(images, 10**6, None).fill(MeanColour(16), [ramp] * 4000)
+    assert not TokenCache(images, 10**6, None).fill(MeanColour(16), [replace(ramp) for _ in range(4000)])
