@@ -33,8 +33,9 @@ def test_every_student_builds(tmp_path, name):
     checkpoint = untrained(name, levels=(8, 16, 32), gamma=True) if name == "ghost-nano" else untrained(name)
     pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
     pruner.cut(pruner.plan(1.3))
-    floats = () if name == "ghost-paper" else ("fp32", "fp16")  # Each build of that student takes half a minute.
-    sources = dict.fromkeys(floats, floats and saved(to_onnx(checkpoint), tmp_path / "float.onnx"))
+    sources = {}
+    if name != "ghost-paper":  # Each build of that student takes half a minute.
+        sources["fp32"] = sources["fp16"] = saved(to_onnx(checkpoint), tmp_path / "float.onnx")
     add_quantizers(checkpoint.model)
     calibrate(checkpoint.model, [random_batch().pixels])
     sources["int8"] = saved(
