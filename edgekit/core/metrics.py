@@ -1,6 +1,6 @@
 """COCO average precision, of boxes and of masks."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypedDict, cast
 
@@ -13,6 +13,9 @@ from edgekit.core.masks import Outline, filled
 
 AT_50, AT_75 = 0, 5  # Positions among COCO's IoU thresholds 0.50, 0.55, ... 0.95.
 MAX_DETECTIONS = 100  # COCO's limit for one class in one image. It is raised for panels that hold more objects.
+ANY_AREA = [0, 1e10]
+
+Rows = Callable[[Any], Iterator[Row]]
 
 
 class Truth(Boxed, Protocol):
@@ -75,20 +78,22 @@ class Accuracy:
 def coco_accuracy(truths: Sequence[Truth], found: Sequence[Detections], classes: Sequence[str]) -> Accuracy:
     """Score the detections of each image against its labels; both index into `classes`."""
     crowd = max(np.bincount(truth.labels).max(initial=0) for truth in truths).item()
+    labels = np.unique(np.concatenate([truth.labels for truth in truths])).tolist()
 
-    def scored(
-        kind: str, true_rows: Callable[[Any], Iterator[Row]], found_rows: Callable[[Any], Iterator[Row]]
-    ) -> Accuracy:
-        ours, theirs = (
-            _as_coco(map(found_rows, found), truths, classes),
-            _as_coco(map(true_rows, truths), truths, classes),
-        )
-        scorer = COCOeval_faster(theirs, ours, kind, print_function=lambda *_: None)
-        scorer.params.maxDets = [max(MAX_DETECTIONS, 2 * crowd)]
-        scorer.evaluate()
-        scorer.accumulate()
-        precision = scorer.eval["precision"][..., 0, -1]  # Objects of any area.
-        tables = {name: precision[..., index] for index, name in enumerate(classes)}
+    def scored(kind: str, true_rows: Rows, found_rows: Rows) -> Accuracy:
+        """One class at a time, since a detection takes a kilobyte in COCO's form."""
+        rows, tables = [list(true_rows(truth)) for truth in truths], {}
+        for label in labels:
+            theirs = ((row for row in each if row["category_id"] == label + 1) for each in rows)
+            ours = (found_rows(each.select(each.labels == label)) if label in each.labels else () for each in found)
+            scorer = COCOeval_faster(
+                _as_coco(theirs, truths, classes), _as_coco(ours, truths, classes), kind, print_function=lambda *_: None
+            )
+            scorer.params.catIds, scorer.params.areaRng = [label + 1], [ANY_AREA]
+            scorer.params.maxDets = [max(MAX_DETECTIONS, 2 * crowd)]
+            scorer.evaluate()
+            scorer.accumulate()
+            tables[classes[label]] = scorer.eval["precision"][..., 0, 0, 0]
         return Accuracy({name: table for name, table in tables.items() if table.min() >= 0})
 
     accuracy = scored("bbox", box_rows, _found_boxes)
@@ -97,7 +102,7 @@ def coco_accuracy(truths: Sequence[Truth], found: Sequence[Detections], classes:
     return accuracy
 
 
-def _as_coco(rows_by_image: Iterator[Iterator[Row]], truths: Sequence[Truth], classes: Sequence[str]) -> COCO:
+def _as_coco(rows_by_image: Iterable[Iterable[Row]], truths: Sequence[Truth], classes: Sequence[str]) -> COCO:
     return COCO(document((("", truth.size, rows) for truth, rows in zip(truths, rows_by_image, strict=True)), classes))
 
 
