@@ -1,8 +1,9 @@
 """A student checkpoint as an ONNX graph, with any batch and image size."""
 
+import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,12 +19,17 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
 from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
+from edgekit.core.manifest import Preprocessing
 from edgekit.nn.blocks import Conv, Patches
 from edgekit.nn.head import LevelHead
-from edgekit.runtime.graph import Rewrite, constants_of, set_manifest, strip_debug_info
+from edgekit.runtime.graph import constants_of, set_manifest, strip_debug_info
 from edgekit.runtime.runner import INPUT, OUTPUTS
 
 OPSET = 19  # The newest that every supported TensorRT reads, and the first with float16 Q/DQ.
+
+
+# Tracing takes seconds, and students that differ only in their weights and widths have the same graph.
+_STUDENT_GRAPHS: dict[Hashable, onnx.ModelProto] = {}
 
 
 def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
@@ -32,52 +38,82 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
         raise EdgekitError(
             f"{manifest.architecture.name} is a teacher and cannot be exported. Make a student with edgekit distill"
         )
-    network = checkpoint.network()
-    for name, layer in reversed(list(network.named_modules())):
-        if isinstance(layer, Quantized | Int8Conv) and layer.rounding:
-            network.set_submodule(name, _QdqOutput(layer) if isinstance(layer, Quantized) else _DqConv(layer))
-        elif isinstance(layer, Conv) and isinstance(layer.norm, nn.BatchNorm2d):  # The exporter is slow to do this.
-            layer.conv = fuse_conv_bn_eval(layer.conv, layer.norm)
-            layer.set_submodule("norm", nn.Identity())
-        elif isinstance(layer, LevelHead) and not (layer.class_tower or layer.centre):
-            network.set_submodule(name, _JointHead(layer))
-
-    multiple = manifest.preprocessing.multiple
-    example = torch.zeros(2, 2 * multiple, 3 * multiple, manifest.preprocessing.planes, dtype=torch.uint8)
-    with _quiet():
-        program = torch.onnx.export(
-            network,
-            (example,),
-            input_names=[INPUT],
-            output_names=OUTPUTS,
-            opset_version=OPSET,
-            dynamic_shapes=[{0: Dim.DYNAMIC, 1: multiple * Dim("rows"), 2: multiple * Dim("columns")}],
-            verbose=False,
-        )
-    assert program is not None
-    _read_sizes_from_predictors(program.model.graph)
-    model = program.model_proto
-    _name_axes(model.graph)
-    strip_debug_info(model)
+    network, wanted = _for_export(checkpoint.network()), manifest.preprocessing
+    if checkpoint.is_student:
+        layers = tuple(map(type, network.modules()))
+        key = checkpoint.spec.model_dump_json(), wanted.planes, len(manifest.classes), layers
+        if key not in _STUDENT_GRAPHS:
+            _STUDENT_GRAPHS[key] = _traced(network, wanted, fold_weights=False)
+        weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
+        model = _with_weights(_STUDENT_GRAPHS[key], weights)
+    else:
+        model = _traced(network, wanted, fold_weights=True)
     set_manifest(model, manifest)
     return model
 
 
 def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
-    """Return a float model with other widths and meaningless weights, to be timed. An export takes far longer."""
-    constants, rewrite = constants_of(model), Rewrite(model)
+    """Return a float model with other widths and meaningless weights, to be timed without pruning a network."""
+    constants, weights = constants_of(model), {}
+    for _, weight, bias in (node.input for node in model.graph.node if node.op_type == "Conv"):
+        name = weight.removeprefix("detector.").removesuffix(".weight")
+        outputs, inputs = kernels.get(name) or (len(constants[bias]), kernels[f"{name}.classify"][1])  # A joint head.
+        weights |= {weight: constants[weight][:outputs, :inputs], bias: constants[bias][:outputs]}
+    return _with_weights(model, weights)
+
+
+def _with_weights(model: onnx.ModelProto, weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
+    """Return a copy of a student's graph with other weights, which may have other widths."""
+    model = copy.deepcopy(model)
+    for tensor in model.graph.initializer:
+        if tensor.name in weights:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name], tensor.name))
+    dequantized = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
     for node in model.graph.node:
-        if node.op_type != "Conv":
-            rewrite.keep(node, node.input)
-            continue
-        weight, name = constants[node.input[1]], node.input[1].removeprefix("detector.").removesuffix(".weight")
-        outputs, inputs = kernels.get(name) or (len(weight), kernels[f"{name}.classify"][1])  # Or a joint head.
-        attributes = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-        attributes["group"] = outputs if attributes.get("group", 1) > 1 else 1
-        arrays = {"kernel": weight[:outputs, :inputs], "offset": np.zeros(outputs, np.float32)}
-        operands = [rewrite.constant(f"{name}.{part}", array) for part, array in arrays.items()]
-        rewrite.add("Conv", [node.input[0], *operands], node.output[0], **attributes)
-    return rewrite.finish()
+        for depthwise in (each for each in node.attribute if each.name == "group" and each.i > 1):
+            depthwise.i = len(weights[dequantized.get(node.input[1], node.input[1])])
+    return model
+
+
+def _for_export(network: nn.Module) -> nn.Module:
+    """Replace layers, in place, by those that runtimes run fastest."""
+    for name, layer in reversed(list(network.named_modules())):
+        if isinstance(layer, Quantized | Int8Conv) and layer.rounding:
+            network.set_submodule(name, _QdqOutput(layer) if isinstance(layer, Quantized) else _DqConv(layer))
+        elif isinstance(layer, Conv) and isinstance(layer.norm, nn.BatchNorm2d):
+            layer.conv = fuse_conv_bn_eval(layer.conv, layer.norm)
+            layer.set_submodule("norm", nn.Identity())
+        elif isinstance(layer, LevelHead) and not (layer.class_tower or layer.centre):
+            network.set_submodule(name, _JointHead(layer))
+    return network
+
+
+def _traced(network: nn.Module, wanted: Preprocessing, fold_weights: bool) -> onnx.ModelProto:
+    """fold_weights: whether the optimiser may merge and precompute weights, after which they cannot be replaced."""
+    multiple = wanted.multiple
+    with _quiet():
+        program = torch.onnx.export(
+            network,
+            (torch.zeros(2, 2 * multiple, 3 * multiple, wanted.planes, dtype=torch.uint8),),
+            input_names=[INPUT],
+            output_names=OUTPUTS,
+            opset_version=OPSET,
+            dynamic_shapes=[{0: Dim.DYNAMIC, 1: multiple * Dim("rows"), 2: multiple * Dim("columns")}],
+            optimize=False,
+            verbose=False,
+        )
+        assert program is not None
+        graph = program.model.graph
+        if not fold_weights:  # It leaves alone what may be fed.
+            graph.inputs.extend(graph.initializers[name] for name in network.state_dict() if name in graph.initializers)
+        program.optimize()
+    while len(graph.inputs) > 1:
+        graph.inputs.pop()
+    _read_sizes_from_predictors(graph)
+    model = program.model_proto
+    _name_axes(model.graph)
+    strip_debug_info(model)
+    return model
 
 
 def _read_sizes_from_predictors(graph: ir.Graph) -> None:

@@ -4,13 +4,16 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+import torch
 
 import edgekit
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
+from edgekit.compress.prune import Pruner
 from edgekit.export import to_onnx
 from edgekit.runtime.graph import precision_of, shape_of
 from edgekit.runtime.ort import OrtRunner
+from tests.helpers import random_batch, untrained
 
 
 def test_the_contract(int8_onnx):
@@ -84,3 +87,15 @@ def test_what_cannot_be_exported(float_onnx, teacher, tmp_path):
         workflows.export(float_onnx, precision="int8", out=tmp_path / "a.onnx")
     with pytest.raises(EdgekitError, match="is a teacher"):
         workflows.export(teacher, out=tmp_path / "a.onnx")
+
+
+def test_a_student_of_other_widths_and_weights_is_exported_without_tracing_it_again(monkeypatch):
+    checkpoint, pixels = untrained("ghost-pico"), random_batch().pixels
+    whole = to_onnx.to_onnx(checkpoint).SerializeToString()
+    pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
+    pruner.cut(pruner.plan(1.5))
+    monkeypatch.delattr(torch.onnx, "export")
+    pruned = to_onnx.to_onnx(checkpoint).SerializeToString()
+    assert len(pruned) < 0.9 * len(whole)
+    for exported, own in zip(OrtRunner(pruned, "").run(pixels.numpy()), checkpoint.network()(pixels), strict=True):
+        assert np.allclose(exported, own.detach(), atol=1e-3)
