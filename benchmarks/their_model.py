@@ -2,11 +2,13 @@
 
     python benchmarks/their_model.py DEEPPCB --out runs/theirs --yolo-minutes 60 --minutes 30
 
+On a CPU it would see whole images only a few times, so it trains on crops around the defects, at their own scale.
 The same command again keeps the trained YOLO26n, and resumes the student.
 """
 
 import json
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,15 +19,20 @@ from peer_env import run_with_ultralytics
 from edgekit import GateError, workflows
 from edgekit.cli.common import table
 from edgekit.core.boxes import centres, sides
+from edgekit.core.images import Size, as_picture, read_image
 from edgekit.data import Dataset, open_dataset
+from edgekit.nn.assign import IGNORE
+from edgekit.train.data.augment import CropSettings, random_crop
 
+CROP = 160
 TRAIN = """
 import json, shutil, sys
 from ultralytics import YOLO
 
-size, minutes = int(sys.argv[1]), float(sys.argv[2])
+size, crop, minutes = 640, int(sys.argv[1]), float(sys.argv[2])
 model = YOLO("yolo26n.yaml")
-model.train(data="data.yaml", imgsz=size, time=minutes / 60, nbs=16, val=False, plots=False, amp=False)
+short = dict(optimizer="AdamW", lr0=0.002, warmup_bias_lr=0, warmup_epochs=0.3, nbs=16, mosaic=0, scale=0, flipud=0.5)
+model.train(data="data.yaml", imgsz=crop, time=minutes / 60, val=False, plots=False, amp=False, **short)
 scores = {}
 for name, nms in (("raw.onnx", None), ("end-to-end.onnx", False)):
     shutil.move(YOLO(model.trainer.last).export(format="onnx", imgsz=size, nms=nms), name)
@@ -36,28 +43,36 @@ with open("scores.json", "w") as file:
 """
 
 
+def write_labels(file: Path, boxes: np.ndarray, labels: np.ndarray, size: Size) -> None:
+    shares = np.hstack([centres(boxes), sides(boxes)]) / np.tile(size, 2)
+    np.savetxt(file, np.column_stack([labels, shares])[labels != IGNORE], fmt="%g")
+
+
 def write_for_ultralytics(dataset: Dataset, out: Path) -> None:
     """Ultralytics validates on its last epoch, and so on a few training images here: the test split stays unseen."""
-    train = dataset.split("train")
-    for split, samples in {"train": train, "val": train[:8], "test": dataset.split("test")}.items():
-        for kind in ("images", "labels"):
-            (out / kind / split).mkdir(parents=True, exist_ok=True)
+    train, rng = dataset.split("train"), np.random.default_rng(0)
+    splits = {"train": "crops", "val": "val", "test": "test"}
+    for kind, folder in product(("images", "labels"), (*splits.values(), "train")):
+        (out / kind / folder).mkdir(parents=True, exist_ok=True)
+    for folder, samples in {"train": train, "val": train[:8], "test": dataset.split("test")}.items():
         for sample in samples:
-            (out / "images" / split / sample.image.name).write_bytes(sample.image.read_bytes())
-            shares = np.hstack([centres(sample.boxes), sides(sample.boxes)]) / np.tile(sample.size, 2)
-            rows = np.column_stack([sample.labels, shares])
-            np.savetxt(out / "labels" / split / f"{sample.image.stem}.txt", rows, fmt="%g")
-    splits = {split: f"images/{split}" for split in ("train", "val", "test")}
-    (out / "data.yaml").write_text(yaml.safe_dump({"path": str(out.resolve()), "names": [*dataset.classes], **splits}))
+            (out / "images" / folder / sample.image.name).write_bytes(sample.image.read_bytes())
+            write_labels(out / "labels" / folder / f"{sample.image.stem}.txt", sample.boxes, sample.labels, sample.size)
+    for sample in train:
+        pixels = read_image(sample.image)
+        for number, box in enumerate(sample.boxes):
+            crop, name = random_crop(rng, pixels, (sample, box), CROP, CropSettings()), f"{sample.image.stem}-{number}"
+            as_picture(crop.pixels.numpy()).save(out / f"images/crops/{name}.png")
+            write_labels(out / f"labels/crops/{name}.txt", crop.boxes.numpy(), crop.labels.numpy(), (CROP, CROP))
+    places = {split: f"images/{folder}" for split, folder in splits.items()}
+    (out / "data.yaml").write_text(yaml.safe_dump({"path": str(out.resolve()), "names": [*dataset.classes], **places}))
 
 
-def main(
-    data: Path, out: Path = Path("runs/theirs"), size: int = 640, yolo_minutes: float = 60, minutes: float = 30
-) -> None:
+def main(data: Path, out: Path = Path("runs/theirs"), yolo_minutes: float = 60, minutes: float = 30) -> None:
     dataset, theirs, ours = open_dataset(data), out / "yolo", out / "student"
     if not (theirs / "scores.json").exists():
         write_for_ultralytics(dataset, theirs)
-        run_with_ultralytics(TRAIN, theirs, size, yolo_minutes)
+        run_with_ultralytics(TRAIN, theirs, CROP, yolo_minutes)
     lines: list[list[object]] = [["On test", "AP50", "AP", "By Ultralytics: AP50", "AP"]]
     for name, own in json.loads((theirs / "scores.json").read_text()).items():
         scores = workflows.evaluate(theirs / name, dataset)
