@@ -192,17 +192,10 @@ class Inspector:
             yield f"{share:.0%} of the picture does not resemble the golden board"
 
     def _conclude(self, board: _Board, outputs: Sequence[list[np.ndarray]]) -> Inspection:
-        model, view, doubts = self.models[0], board.view, [*board.doubts]
-        found, heat = _find(model, outputs[0], view)
-        seen = Seen(found[:0], found[:0])
-        if found and view.alignment and not (model.manifest.anomaly or model.manifest.preprocessing.golden):
-            new, absent = compare_with_golden(model, found, outputs[0], board.frames[0], view.alignment)
-            seen = Seen(found, new) if self._part_labels else seen
-            found = new.select(~np.isin(new.labels, self._part_labels))
-            absent = absent.select(view.counts(centres(absent.boxes)) & (absent.scores >= model.fail_score))
-            # Without a list, a detector of parts would otherwise pass a board that lacks one.
-            if absent and not self._part_labels:
-                doubts.append(f"the golden board has {_listed(absent)} that this board lacks")
+        view = board.view
+        found, heat = _find(self.models[0], outputs[0], view)
+        found, seen, lacking = self._beside_golden(board, found, outputs[0])
+        doubts = [*board.doubts, *lacking]
         if len(self.models) > 1:
             unknown, heat = _find(self.models[1], outputs[1], view)
             found = _joined(found, unknown)
@@ -221,6 +214,20 @@ class Inspector:
             levels=view.stats.levels,
         )
         return result.doubting(*doubts)
+
+    def _beside_golden(
+        self, board: _Board, found: Detections, outputs: list[np.ndarray]
+    ) -> tuple[Detections, Seen, list[str]]:
+        """Return the defects that the golden board does not share, the parts that were seen, and any doubts."""
+        model, view, no_parts = self.models[0], board.view, Seen(found[:0], found[:0])
+        if not (found and view.alignment) or model.manifest.anomaly or model.manifest.preprocessing.golden:
+            return found, no_parts, []
+        new, absent = compare_with_golden(model, found, outputs, board.frames[0], view.alignment)
+        if self._part_labels:
+            return new.select(~np.isin(new.labels, self._part_labels)), Seen(found, new), []
+        # Without a list, a detector of parts would otherwise pass a board that lacks one.
+        absent = absent.select(view.counts(centres(absent.boxes)) & (absent.scores >= model.fail_score))
+        return new, no_parts, [f"the golden board has {_listed(absent)} that this board lacks"] if absent else []
 
     def _verdict(self, found: Detections, check: AssemblyCheck | None) -> tuple[Verdict, str]:
         listed = _listed(found, check.names() if check else None)

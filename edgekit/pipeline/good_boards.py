@@ -10,13 +10,12 @@ from edgekit.core.errors import EdgekitError, reading
 from edgekit.core.listing import files_in, find_images, some_of
 from edgekit.core.manifest import BY_IMAGE, Preprocessing
 from edgekit.data import Dataset, Sample, open_dataset
-from edgekit.data.dataset import usual_sizes
 from edgekit.data.formats import NoLabels
 from edgekit.data.similarity import boards_of, signatures_of
 from edgekit.data.tree import Tree
 from edgekit.inspection.picture_checks import measure_board
 from edgekit.pipeline.options import Options
-from edgekit.pipeline.preprocessing import choose_preprocessing
+from edgekit.pipeline.preprocessing import at_scale, choose_preprocessing
 from edgekit.pipeline.references import MAX_REFERENCES, are_copies, find_references, with_region
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.runtime.preprocess import Preprocessor
@@ -47,14 +46,7 @@ def open_good_boards(
         with reading(f"{sample.image} cannot be learned as a good board"):
             measure_board(Preprocessor.of(chosen).pixels(sample.image))
 
-    def at_scale(scale: int) -> tuple[Preprocessing, list[str]]:
-        sizes = usual_sizes(sample.shrunk(scale) for sample in samples)
-        if min(sizes["usual_size"]) < MIN_SIDE:
-            raise EdgekitError(f"--shrink {scale} would leave less than {MIN_SIDE} pixels of a side")
-        scaled = chosen.model_copy(update={"scale": scale, **sizes})
-        return with_region(scaled, samples, region) if region else (scaled, [])
-
-    preprocessing, warnings = at_scale(shrink or 1)
+    preprocessing, warnings = _shrunk(chosen, samples, shrink or 1, region)
     count = min(MAX_HELD_OUT, round(HELD_OUT_SHARE * len(samples)))
     references = find_references(samples, preprocessing) if method in (None, COMPARE) else {}
     if references and len(samples) - len(references) > count:
@@ -67,7 +59,7 @@ def open_good_boards(
         )
     held_out: list[Sample] = []
     if (method := method or MEMORY) == MEMORY:  # It scores each picture against the others, so it holds none out.
-        preprocessing, warnings = at_scale(shrink or _shrink_for_memory(chosen))
+        preprocessing, warnings = _shrunk(chosen, samples, shrink or _shrink_for_memory(chosen), region)
         if max(preprocessing.largest_size) > (most := min(Limits().largest)):
             raise EdgekitError(f"a memory sees at most {most} pixels of a side. Give a larger --shrink")
     else:
@@ -87,6 +79,16 @@ def open_good_boards(
         dataset, train, preprocessing, images, tokens, options.symmetry, options.seed, BY_IMAGE, fingerprint, warnings
     )
     return data, method
+
+
+def _shrunk(
+    preprocessing: Preprocessing, samples: Sequence[Sample], scale: int, region: BoardRegion | None
+) -> tuple[Preprocessing, list[str]]:
+    """Return the preprocessing at a scale, with any region, and warnings about that region."""
+    scaled = at_scale(preprocessing, samples, scale)
+    if min(scaled.usual_size) < MIN_SIDE:
+        raise EdgekitError(f"--shrink {scale} would leave less than {MIN_SIDE} pixels of a side")
+    return with_region(scaled, samples, region) if region else (scaled, [])
 
 
 def _shrink_for_memory(preprocessing: Preprocessing) -> int:

@@ -21,11 +21,11 @@ def choose_preprocessing(
     keep: that of a model which must see the same pixels. Only the image sizes are then measured.
     """
     train = dataset.splits["train"]
-    scale = keep.scale if keep else _scale_for(train)
-    sizes = usual_sizes(sample.shrunk(scale) for sample in train)
     bit_depth = bit_depth or (keep and keep.bit_depth) or bit_depth_of(dataset.samples)
     if keep:
-        return keep.model_copy(update={"golden": golden, "bit_depth": bit_depth, **sizes})
+        return at_scale(keep.model_copy(update={"golden": golden, "bit_depth": bit_depth}), train, keep.scale)
+    scale = _scale_for(train)
+    sizes = usual_sizes(sample.shrunk(scale) for sample in train)
     return Preprocessing(
         channels=1 if all(signature.grey for signature in signatures_of(train)) else 3,
         golden=golden,
@@ -36,6 +36,10 @@ def choose_preprocessing(
         usual_size=sizes["usual_size"],
         largest_size=sizes["largest_size"],
     )
+
+
+def at_scale(preprocessing: Preprocessing, samples: Sequence[Sample], scale: int) -> Preprocessing:
+    return preprocessing.model_copy(update={"scale": scale, **usual_sizes(sample.shrunk(scale) for sample in samples)})
 
 
 def _scale_for(samples: Sequence[Sample]) -> int:

@@ -24,7 +24,7 @@ from edgekit.nn.assign import IGNORE
 from edgekit.nn.levels import levels_for
 from edgekit.nn.spec import Spec
 from edgekit.pipeline.options import Options
-from edgekit.pipeline.preprocessing import choose_preprocessing
+from edgekit.pipeline.preprocessing import at_scale, choose_preprocessing
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.train.data.cache import ImageCache
@@ -91,6 +91,17 @@ class TrainingSet:
             self.images.preprocessor(sample.image, sample.golden)  # So that a bad file is found before any training.
         good = good_by_split(self.dataset, added, self.group, use_golden=not golden)
         return replace(self, good=good, added=frozenset(added))
+
+    def at_scale(self, scale: int, options: Options) -> "TrainingSet":
+        """Return this set with the sides of its original images divided by another number."""
+        train = self.dataset.split("train")
+        preprocessing = at_scale(self.preprocessing, train, scale)
+        images = ImageCache(Preprocessor.of(preprocessing))
+        if preprocessing.golden:
+            _check_golden_pairs(self.dataset, images)
+        tokens = TokenCache(images, options.minutes, options.steps)
+        shrunk = [sample.shrunk(scale) for sample in train]
+        return replace(self, train=shrunk, preprocessing=preprocessing, images=images, tokens=tokens)
 
     def camera_for(self, predictor: Predictor) -> Predictor:
         """Return a model that reads these images, even if it was trained on images of another bit depth."""

@@ -11,7 +11,6 @@ from edgekit.core.console import ProgressCallback, reporting_to, say
 from edgekit.core.errors import EdgekitError, GateError, reading
 from edgekit.core.files import PathLike, as_paths, read_text
 from edgekit.core.listing import find_images
-from edgekit.core.manifest import Preprocessing
 from edgekit.data import DataLike
 from edgekit.data.good import paired_where_possible
 from edgekit.distill.recipe import Recipe, find_recipe
@@ -114,14 +113,18 @@ def run(
         speedup = pipeline.saved_job.get("speedup") if speedup is None else speedup
         settings = RunSettings.checked(student=student, target=target, speedup=speedup, tolerance=tolerance)
         spec_named(student, "student")  # A wrong name is refused before the images are read.
-        good_images = find_images(good)
-        training_set, start = _open_data_and_teacher(pipeline, data, good_images, previous or teacher, update)
-        cycle = _cycle_plan(pipeline, max_ms, student, training_set, not start.is_trained) if max_ms else None
+        # All this comes before the folder is opened, so that bad data or a failed download leaves nothing behind.
+        good_images, name = find_images(good), _teacher_name(pipeline, teacher)
+        resumed = pipeline.is_finished(TEACHER) and not (overwrite or update)
+        training_set, given = _open_data(pipeline, data, previous or name, resumed)
+        training_set = training_set.with_good_boards(good_images)
+        _check_real_defects(training_set)
+        cycle = _cycle_plan(pipeline, max_ms, student, training_set, may_shrink=not given) if max_ms else None
         if cycle:
             settings = settings.model_copy(update={"student": cycle.student, "speedup": cycle.speedup})
             if cycle.scale != training_set.preprocessing.scale:
-                shrunk = training_set.preprocessing.model_copy(update={"scale": cycle.scale})
-                training_set, start = _open_data_and_teacher(pipeline, data, good_images, teacher, update, shrunk)
+                training_set = training_set.at_scale(cycle.scale, options)
+        start = given or _new_teacher(training_set, name, pretrained, resumed)
         if reviewed:
             training_set = with_reviewed(training_set, as_paths(reviewed))
         if previous:
@@ -199,41 +202,42 @@ def _check_outcome(report: RunReport, out: PathLike) -> None:
         )
 
 
-def _open_data_and_teacher(
-    pipeline: Pipeline,
-    data: DataLike,
-    good: Sequence[Path],
-    teacher: PathLike | PreviousRun | None,
-    update: bool,
-    keep: Preprocessing | None = None,
-) -> tuple[TrainingSet, Checkpoint | OnnxTeacher]:
-    """Both come before the folder is opened, so that bad data or a failed download leaves nothing behind."""
-    options, saved = pipeline.options, pipeline.saved_job.get("teacher")
-    name = str(teacher) if teacher else saved if saved in TEACHERS else None
-    start: Checkpoint | OnnxTeacher
+def _teacher_name(pipeline: Pipeline, teacher: PathLike | None) -> str | None:
+    saved = pipeline.saved_job.get("teacher")
+    return str(teacher) if teacher else saved if saved in TEACHERS else None
+
+
+def _open_data(
+    pipeline: Pipeline, data: DataLike, teacher: str | PreviousRun | None, resumed: bool
+) -> tuple[TrainingSet, Checkpoint | OnnxTeacher | None]:
+    """Return the data, and the trained model that it must suit if one was given."""
+    options = pipeline.options
+    given: Checkpoint | OnnxTeacher
     if isinstance(teacher, PreviousRun):
-        start = teacher.student
-        training_set = open_training_set(data, options, start.manifest).with_good_boards(good)
-    elif name and name not in TEACHERS and Path(name).is_file():
-        start, dataset = load_onnx_teacher(Path(name), data, pipeline.folder, options.bit_depth)
-        training_set = open_training_set(dataset, options, start.manifest).with_good_boards(good)
-    elif name and name not in TEACHERS and Path(name).exists():
-        start = load_input(name, *(pipeline.folder / stage for stage in STAGES[1:]))
-        training_set = open_training_set(data, options, start.manifest).with_good_boards(good)
+        given = teacher.student
+    elif teacher and teacher not in TEACHERS and Path(teacher).is_file():
+        given, data = load_onnx_teacher(Path(teacher), data, pipeline.folder, options.bit_depth)
+    elif teacher and teacher not in TEACHERS and Path(teacher).exists():
+        given = load_input(teacher, *(pipeline.folder / stage for stage in STAGES[1:]))
     else:
-        if name:
-            spec_named(name, "teacher")  # A wrong name is refused before the images are read.
-        resumed = pipeline.is_finished(TEACHER) and not (options.overwrite or update)
-        keep = read_manifest(pipeline.folder / TEACHER).preprocessing if resumed else keep
-        training_set = open_training_set(data, options, keep=keep).with_good_boards(good)
-        name = name or teacher_for(training_set, options.pretrained)
-        start = training_set.new_detector(name, TEACHERS[name], options.pretrained and not resumed)
-    if not training_set.validation:
+        if teacher:
+            spec_named(teacher, "teacher")  # A wrong name is refused before the images are read.
+        keep = read_manifest(pipeline.folder / TEACHER).preprocessing if resumed else None
+        return open_training_set(data, options, keep=keep), None
+    return open_training_set(data, options, given.manifest), given
+
+
+def _new_teacher(data: TrainingSet, name: str | None, pretrained: bool, resumed: bool) -> Checkpoint:
+    name = name or teacher_for(data, pretrained)
+    return data.new_detector(name, TEACHERS[name], pretrained and not resumed)
+
+
+def _check_real_defects(data: TrainingSet) -> None:
+    if not data.validation:
         raise EdgekitError(
-            f"{training_set.dataset.root} has only generated defects, and run needs real ones to choose a model and "
+            f"{data.dataset.root} has only generated defects, and run needs real ones to choose a model and "
             "its thresholds. Label two or more real images, or use edgekit train --model ghost-nano"
         )
-    return training_set, start
 
 
 def _check_good_boards(data: TrainingSet, wanted: OperatingPoint) -> None:
