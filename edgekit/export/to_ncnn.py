@@ -81,7 +81,7 @@ class _Translation:
             self._makers[output] = self._convolution(node) if maker else self._stem(node)
         elif node.op_type == "Relu" and isinstance(maker, Convolution):
             maker.activation, self._makers[output] = RELU, maker
-        elif node.op_type in QDQ and maker:
+        elif node.op_type in (*QDQ, "Reshape") and maker:
             self._makers[output] = maker
         elif node.op_type in PLAIN and maker:
             kind, settings = PLAIN[node.op_type]

@@ -20,7 +20,7 @@ from edgekit.compress.int8 import Int8Conv, Quantized
 from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
 from edgekit.core.manifest import Preprocessing
-from edgekit.nn.blocks import Conv, Patches
+from edgekit.nn.blocks import Conv, Patches, Upsample
 from edgekit.nn.head import LevelHead
 from edgekit.runtime.graph import constants_of, set_manifest, strip_debug_info
 from edgekit.runtime.runner import INPUT, OUTPUTS
@@ -53,12 +53,13 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
 
 
 def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
-    """Return a float model with other widths and meaningless weights, to be timed without pruning a network."""
+    """Return a student with other widths and meaningless weights, to be timed without pruning a network."""
     constants, weights = constants_of(model), {}
-    for _, weight, bias in (node.input for node in model.graph.node if node.op_type == "Conv"):
-        name = weight.removeprefix("detector.").removesuffix(".weight")
-        outputs, inputs = kernels.get(name) or (len(constants[bias]), kernels[f"{name}.classify"][1])  # A joint head.
-        weights |= {weight: constants[weight][:outputs, :inputs], bias: constants[bias][:outputs]}
+    for _, (kernel, *per_output) in _convolutions(model):
+        name = kernel.removeprefix("detector.").replace(".layer.", ".").rpartition(".")[0]
+        outputs, inputs = kernels.get(name) or (len(constants[kernel]), kernels[f"{name}.classify"][1])  # A joint head.
+        weights |= {each: constants[each][:outputs] for each in per_output}
+        weights[kernel] = constants[kernel][:outputs, :inputs]
     return _with_weights(model, weights)
 
 
@@ -68,11 +69,17 @@ def _with_weights(model: onnx.ModelProto, weights: Mapping[str, np.ndarray]) -> 
     for tensor in model.graph.initializer:
         if tensor.name in weights:
             tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name], tensor.name))
-    dequantized = {node.output[0]: node.input[0] for node in model.graph.node if node.op_type == "DequantizeLinear"}
-    for node in model.graph.node:
+    for node, (kernel, *_) in _convolutions(model):
         for depthwise in (each for each in node.attribute if each.name == "group" and each.i > 1):
-            depthwise.i = len(weights[dequantized.get(node.input[1], node.input[1])])
+            depthwise.i = len(weights[kernel])
     return model
+
+
+def _convolutions(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, list[str]]]:
+    """Yield each convolution, with the names of its kernel, of that kernel's INT8 scales if any, and of its bias."""
+    dequantized = {node.output[0]: node.input for node in model.graph.node if node.op_type == "DequantizeLinear"}
+    for node in (node for node in model.graph.node if node.op_type == "Conv"):
+        yield node, [*dequantized.get(node.input[1], node.input[1:2]), *node.input[2:]]
 
 
 def _for_export(network: nn.Module) -> nn.Module:
@@ -144,6 +151,15 @@ def _operator(name: str, dtype: torch.dtype, x: Tensor, scale: Tensor, zero_poin
     return torch.onnx.ops.symbolic(name, (x, scale, zero_point), attributes, dtype=dtype, shape=x.shape, version=OPSET)
 
 
+def _channels_first(x: Tensor) -> Tensor:
+    """Return `x` through a Reshape that changes nothing, but that ONNX Runtime cannot move its transposes past.
+
+    It would otherwise enlarge INT8 maps with their channels last, which takes twenty times as long.
+    """
+    same = torch.zeros(x.ndim, dtype=torch.int64)
+    return torch.onnx.ops.symbolic("Reshape", (x, same), dtype=x.dtype, shape=x.shape, version=OPSET)
+
+
 class _QdqOutput(nn.Module):
     def __init__(self, source: Quantized) -> None:
         super().__init__()
@@ -152,6 +168,8 @@ class _QdqOutput(nn.Module):
         self.zero_point = nn.Buffer(source.zero_point.to(torch.uint8))
 
     def forward(self, *inputs: Tensor) -> Tensor:
+        if isinstance(self.layer, Upsample):
+            inputs = tuple(map(_channels_first, inputs))
         if isinstance(self.layer, Patches) and not self.layer.gamma:
             integers = self.layer.arrange(*inputs)
         else:

@@ -5,27 +5,25 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 
 import numpy as np
-import torch
 from pydantic import PositiveFloat
 
 from edgekit.bench.subjects import whole
 from edgekit.bench.timing import interleaved
 from edgekit.checkpoint import spec_named
-from edgekit.compress.calibrate import calibrate
-from edgekit.compress.int8 import add_quantizers
 from edgekit.core.errors import GateError
 from edgekit.core.images import read_image, tiled
 from edgekit.core.manifest import Record
 from edgekit.data.dataset import box_lengths
 from edgekit.export.to_onnx import to_onnx
 from edgekit.pipeline.preprocessing import SMALL_BOX
+from edgekit.pipeline.speedup import highest_int8_speedup, int8_form
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.runtime.ort import OrtRunner
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.preprocess import Preprocessor
 
 MOST_PRUNING = 1.7  # Beyond this speed-up, a smaller student or a smaller input costs less accuracy.
-PRUNING_MARGIN = 1.1  # Pruning is timed in float, and gains a little less in INT8.
+MARGIN = 1.08  # For merging boxes, of which an untrained model finds none.
 SMALLEST_BOX = 6  # Pixels, after shrinking.
 TIMING_SECONDS = 0.3
 
@@ -35,6 +33,7 @@ class Timing(Record):
 
     shrinking: float
     network: float  # All the rest of `predict`.
+    highest_speedup: float  # By pruning. A narrow student has few channels to spare.
 
 
 class CyclePlan(Record):
@@ -60,10 +59,10 @@ def plan_for(
     fastest = math.inf
     for student, each in choices:
         ms = timed(student, each)
-        best = ms.shrinking + ms.network * PRUNING_MARGIN / MOST_PRUNING
+        best = ms.shrinking + ms.network * MARGIN / min(MOST_PRUNING, ms.highest_speedup)
         if best <= max_ms:
-            needed = ms.network / (max_ms - ms.shrinking)
-            speedup = round(needed * PRUNING_MARGIN, 2) if needed > 1 else None
+            needed = round(ms.network * MARGIN / (max_ms - ms.shrinking), 2)
+            speedup = needed if needed > 1 else None
             return CyclePlan(max_ms=max_ms, student=student, scale=each, speedup=speedup, shrinking_ms=ms.shrinking)
         fastest = min(fastest, best)
     raise GateError(
@@ -79,21 +78,20 @@ def cycle_plan(max_ms: float, students: Sequence[str], data: TrainingSet, may_sh
     picture = tiled(read_image(train[0].image), size)
 
     @cache
-    def untrained(student: str) -> Predictor:
+    def untrained(student: str) -> tuple[Predictor, float]:
         checkpoint = data.new_detector(student, spec_named(student))
-        add_quantizers(checkpoint.model)
-        calibrate(checkpoint.model, [torch.randint_like(checkpoint.blank_input(), 255)])
         manifest = checkpoint.manifest.changed(
             preprocessing=checkpoint.manifest.preprocessing.model_copy(update={"scale": 1})
         )
-        return Predictor(OrtRunner(to_onnx(checkpoint).SerializeToString(), student, 1), manifest)
+        runner = OrtRunner(to_onnx(int8_form(checkpoint)).SerializeToString(), student, 1)
+        return Predictor(runner, manifest), highest_int8_speedup(checkpoint)
 
     def timed(student: str, scale: int) -> Timing:
-        shrink, model = Preprocessor(wanted.channels, scale).pixels, untrained(student)
+        shrink, (model, speedup) = Preprocessor(wanted.channels, scale).pixels, untrained(student)
         shrunk = shrink(picture)
         predict = partial(model.predict, shrunk, shrunk if wanted.golden else None, min_score=1)
         times = interleaved([whole(partial(shrink, picture)), whole(predict)], TIMING_SECONDS)
-        return Timing(shrinking=times[0].p50_ms, network=times[1].p50_ms)
+        return Timing(shrinking=times[0].p50_ms, network=times[1].p50_ms, highest_speedup=speedup)
 
     small_box = float(np.quantile(box_lengths(train), 0.05)) if may_shrink else None
     return plan_for(max_ms, students, wanted.scale, small_box, timed)

@@ -62,7 +62,9 @@ class RunStages:
     def __init__(self, pipeline: Pipeline, data: TrainingSet, settings: RunSettings, cycle: CyclePlan | None) -> None:
         self.cycle = cycle
         self.pipeline, self.folder, self.data, self.settings = pipeline, pipeline.folder, data, settings
-        self.goal = Goal(speedup=settings.speedup or DEFAULT_SPEEDUP, target=settings.target)
+        self.goal = Goal(
+            speedup=settings.speedup or DEFAULT_SPEEDUP, target=settings.target, for_cycle_time=bool(cycle)
+        )
         self.boxes = sum(len(sample.labels) for sample in data.validation)
         self.candidates: dict[str, Validation] = {}
         self.left_out: set[str] = set()

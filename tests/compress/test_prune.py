@@ -6,6 +6,7 @@ import torch
 from torch import nn
 
 from edgekit import GateError, workflows
+from edgekit.checkpoint import Checkpoint
 from edgekit.compress.groups import find_groups, remove_channels
 from edgekit.compress.prune import TENSOR_CORES, VECTOR, Pruner
 from edgekit.export.size import count_gflops
@@ -43,9 +44,10 @@ def pruner_for(checkpoint):
     return Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
 
 
-def test_what_is_timed_is_what_is_then_cut_and_its_widths_are_aligned():
+@pytest.mark.parametrize("form", [Checkpoint.copy, speedup.int8_form])
+def test_what_is_timed_is_what_is_then_cut_and_its_widths_are_aligned(form):
     checkpoint = untrained("ghost-nano", (8, 16))
-    graph, pruner, blank = to_onnx(checkpoint), pruner_for(checkpoint), checkpoint.blank_input()
+    graph, pruner, blank = to_onnx(form(checkpoint)), pruner_for(checkpoint), checkpoint.blank_input()
     plan = pruner.plan(1.5)
     pruner.cut(plan)
     flops = count_flops(checkpoint.model, blank)[""]
@@ -80,6 +82,7 @@ def test_the_clock_decides_on_a_cpu_and_flops_elsewhere(monkeypatch):
         assert pruner.whole.flops / pruner.plan(depth.factor).flops == pytest.approx(fewer_flops, rel=0.1)
     with pytest.raises(GateError, match="times as fast in onnxruntime, not 50"):
         depth_for(Goal(speedup=50), checkpoint, pruner)
+    assert 1.5 < depth_for(Goal(speedup=50, for_cycle_time=True), checkpoint, pruner).speedup < 50
 
 
 def test_a_resumed_job_keeps_the_widths_that_it_timed(boards, student, tmp_path, monkeypatch):

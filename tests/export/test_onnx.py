@@ -11,7 +11,7 @@ from edgekit import EdgekitError, GateError, workflows
 from edgekit.checkpoint import Checkpoint
 from edgekit.compress.prune import Pruner
 from edgekit.export import to_onnx
-from edgekit.runtime.graph import precision_of, shape_of
+from edgekit.runtime.graph import constants_of, precision_of, shape_of
 from edgekit.runtime.ort import OrtRunner
 from tests.helpers import random_batch, untrained
 
@@ -43,6 +43,15 @@ def test_onnxruntime_fuses_all_but_the_predictors(int8_onnx, tmp_path):
     onnxruntime.InferenceSession(int8_onnx, options)
     kinds = Counter(node.op_type for node in onnx.load(tmp_path / "fused.onnx").graph.node)
     assert (kinds["Conv"] + kinds["FusedConv"], kinds["QuantizeLinear"]) == (1, 0) and kinds["QLinearConv"] > 10
+
+
+def test_onnxruntime_enlarges_int8_maps_with_their_channels_first(int8_onnx, tmp_path):
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "fused.onnx")
+    onnxruntime.InferenceSession(int8_onnx, options)
+    fused = onnx.load(tmp_path / "fused.onnx")
+    scales = [constants_of(fused)[node.input[2]].tolist() for node in fused.graph.node if node.op_type == "Resize"]
+    assert scales and all(each == [1, 1, 2, 2] for each in scales)
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])

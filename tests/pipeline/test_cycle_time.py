@@ -10,18 +10,21 @@ from edgekit.pipeline.select import most_accurate_within
 
 
 def timed(student, scale):
-    return Timing(shrinking=0.5 * (scale > 1), network={"nano": 12, "pico": 6}[student] / scale**2)
+    ms, speedup = {"nano": (12, 2.1), "pico": (6, 1.2)}[student]
+    return Timing(shrinking=0.5 * (scale > 1), network=ms / scale**2, highest_speedup=speedup)
 
 
 @pytest.mark.parametrize(
     ("max_ms", "small_box", "chosen"),
     [
         (13, 40, ("nano", 1, None)),
-        (10, 40, ("nano", 1, 1.32)),
+        (10, 40, ("nano", 1, 1.3)),
         (6.5, 40, ("nano", 2, None)),
         (6.5, 20, ("pico", 1, None)),
         (6.5, None, ("pico", 1, None)),
-        (3, 20, ("nano", 2, 1.32)),
+        (5.6, 20, ("pico", 1, 1.16)),
+        (5, 20, ("nano", 2, None)),
+        (3, 20, ("nano", 2, 1.3)),
         (2.2, 20, ("pico", 2, None)),
     ],
 )
@@ -31,7 +34,7 @@ def test_a_picture_is_shrunk_before_the_student_only_if_its_defects_stay_large(m
 
 
 def test_a_time_out_of_reach_is_refused_with_one_that_is_not():
-    with pytest.raises(GateError, match=r"about 1\.5 ms"):
+    with pytest.raises(GateError, match=r"about 1\.[89] ms"):
         plan_for(1, ("nano", "pico"), 1, 13, timed)
 
 
@@ -51,7 +54,7 @@ def test_the_most_accurate_model_that_fits_is_shipped_or_none():
 
 def test_a_run_follows_its_plan_and_keeps_it_when_repeated(boards, tmp_path, monkeypatch):
     def half_size(max_ms, students, scale, small_box, timed):
-        assert timed("ghost-pico", 2).network > 0 and small_box > 0
+        assert min(timed("ghost-pico", 2).model_dump().values()) > 0 and small_box > 0
         return CyclePlan(max_ms=max_ms, student="ghost-pico", scale=2, speedup=None, shrinking_ms=1000)
 
     for planner in (half_size, None):
