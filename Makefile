@@ -1,6 +1,8 @@
 # ONNX Runtime has no build for Python 3.15, so the version in .python-version is preferred where it is installed.
 PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 BIN := .venv/bin
+# Compiling every installed module takes minutes, so each is compiled and kept when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
@@ -18,6 +20,6 @@ lint: .venv/dev.installed
 
 .venv/%.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
 .PRECIOUS: .venv/%.installed
