@@ -54,7 +54,7 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
 
 def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
     """Return a student with other widths and meaningless weights, to be timed without pruning a network."""
-    constants, weights = constants_of(model), {}
+    constants, weights = constants_of(model), dict[str, np.ndarray]()
     for _, (kernel, *per_output) in _convolutions(model):
         name = kernel.removeprefix("detector.").replace(".layer.", ".").rpartition(".")[0]
         outputs, inputs = kernels.get(name) or (len(constants[kernel]), kernels[f"{name}.classify"][1])  # A joint head.
