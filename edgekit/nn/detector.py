@@ -89,7 +89,7 @@ class Decoded(nn.Module):
     def __init__(self, detector: Detector, shift: Shift = NO_SHIFT) -> None:
         super().__init__()
         self.detector = detector
-        self.shift = nn.Buffer(torch.tensor(2 * shift)[:, None])
+        self.shift = nn.Buffer(torch.tensor(2 * shift, dtype=torch.float32)[:, None])
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
         prediction = self.detector(pixels)
