@@ -1,13 +1,11 @@
 """A student checkpoint as an ONNX graph, with any batch and image size."""
 
-import copy
 import logging
 import warnings
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import onnx
 import torch
 from onnxscript import ir
@@ -17,16 +15,15 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from edgekit.checkpoint import Checkpoint
 from edgekit.compress.int8 import Int8Conv, Quantized
-from edgekit.compress.prune import Kernels
 from edgekit.core.errors import EdgekitError
 from edgekit.core.manifest import Preprocessing
+from edgekit.export.weights import with_weights
 from edgekit.nn.blocks import Conv, Patches, Upsample
 from edgekit.nn.head import LevelHead
-from edgekit.runtime.graph import constants_of, set_manifest, strip_debug_info
+from edgekit.runtime.graph import set_manifest, strip_debug_info
 from edgekit.runtime.runner import INPUT, OUTPUTS
 
 OPSET = 19  # The newest that every supported TensorRT reads, and the first with float16 Q/DQ.
-
 
 # Tracing takes seconds, and students that differ only in their weights and widths have the same graph.
 _STUDENT_GRAPHS: dict[Hashable, onnx.ModelProto] = {}
@@ -45,41 +42,11 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
         if key not in _STUDENT_GRAPHS:
             _STUDENT_GRAPHS[key] = _traced(network, wanted, fold_weights=False)
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
-        model = _with_weights(_STUDENT_GRAPHS[key], weights)
+        model = with_weights(_STUDENT_GRAPHS[key], weights)
     else:
         model = _traced(network, wanted, fold_weights=True)
     set_manifest(model, manifest)
     return model
-
-
-def with_kernels(model: onnx.ModelProto, kernels: Kernels) -> onnx.ModelProto:
-    """Return a student with other widths and meaningless weights, to be timed without pruning a network."""
-    constants, weights = constants_of(model), dict[str, np.ndarray]()
-    for _, (kernel, *per_output) in _convolutions(model):
-        name = kernel.removeprefix("detector.").replace(".layer.", ".").rpartition(".")[0]
-        outputs, inputs = kernels.get(name) or (len(constants[kernel]), kernels[f"{name}.classify"][1])  # A joint head.
-        weights |= {each: constants[each][:outputs] for each in per_output}
-        weights[kernel] = constants[kernel][:outputs, :inputs]
-    return _with_weights(model, weights)
-
-
-def _with_weights(model: onnx.ModelProto, weights: Mapping[str, np.ndarray]) -> onnx.ModelProto:
-    """Return a copy of a student's graph with other weights, which may have other widths."""
-    model = copy.deepcopy(model)
-    for tensor in model.graph.initializer:
-        if tensor.name in weights:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(weights[tensor.name], tensor.name))
-    for node, (kernel, *_) in _convolutions(model):
-        for depthwise in (each for each in node.attribute if each.name == "group" and each.i > 1):
-            depthwise.i = len(weights[kernel])
-    return model
-
-
-def _convolutions(model: onnx.ModelProto) -> Iterator[tuple[onnx.NodeProto, list[str]]]:
-    """Yield each convolution, with the names of its kernel, of that kernel's INT8 scales if any, and of its bias."""
-    dequantized = {node.output[0]: node.input for node in model.graph.node if node.op_type == "DequantizeLinear"}
-    for node in (node for node in model.graph.node if node.op_type == "Conv"):
-        yield node, [*dequantized.get(node.input[1], node.input[1:2]), *node.input[2:]]
 
 
 def _for_export(network: nn.Module) -> nn.Module:

@@ -14,7 +14,8 @@ from edgekit.compress.prune import TENSOR_CORES, TOLERANCE, VECTOR, Plan, Pruner
 from edgekit.core.errors import GateError
 from edgekit.core.images import round_up
 from edgekit.core.manifest import Record
-from edgekit.export.to_onnx import to_onnx, with_kernels
+from edgekit.export.to_onnx import to_onnx
+from edgekit.export.weights import with_kernels
 from edgekit.loading import onnx_runner
 
 TIMING_SECONDS = 0.4  # Of each model, in each try.

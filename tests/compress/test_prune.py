@@ -10,7 +10,8 @@ from edgekit.checkpoint import Checkpoint
 from edgekit.compress.groups import find_groups, remove_channels
 from edgekit.compress.prune import TENSOR_CORES, VECTOR, Pruner
 from edgekit.export.size import count_gflops
-from edgekit.export.to_onnx import to_onnx, with_kernels
+from edgekit.export.to_onnx import to_onnx
+from edgekit.export.weights import with_kernels
 from edgekit.nn.detector import Decoded, count_parameters
 from edgekit.nn.flops import count_flops
 from edgekit.pipeline import speedup
