@@ -1,5 +1,6 @@
 """A student checkpoint as an ONNX graph, with any batch and image size."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Hashable, Iterator
@@ -40,7 +41,7 @@ def to_onnx(checkpoint: Checkpoint) -> onnx.ModelProto:
         layers = tuple(map(type, network.modules()))
         key = checkpoint.spec.model_dump_json(), wanted.planes, len(manifest.classes), layers
         if key not in _STUDENT_GRAPHS:
-            _STUDENT_GRAPHS[key] = _traced(network, wanted, fold_weights=False)
+            _STUDENT_GRAPHS[key] = _traced(_with_placeholders(network), wanted, fold_weights=False)
         weights = {name: tensor.numpy() for name, tensor in network.state_dict().items()}
         model = with_weights(_STUDENT_GRAPHS[key], weights)
     else:
@@ -59,6 +60,15 @@ def _for_export(network: nn.Module) -> nn.Module:
             layer.set_submodule("norm", nn.Identity())
         elif isinstance(layer, LevelHead) and not (layer.class_tower or layer.centre):
             network.set_submodule(name, _JointHead(layer))
+    return network
+
+
+def _with_placeholders(network: nn.Module) -> nn.Module:
+    """Return a copy in which no weight is 0 or 1. The optimiser would drop an untrained model's biases of 0."""
+    network = copy.deepcopy(network)
+    for tensor in network.state_dict().values():
+        if tensor.is_floating_point():
+            tensor.fill_(0.5)
     return network
 
 

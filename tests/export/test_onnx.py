@@ -100,7 +100,9 @@ def test_what_cannot_be_exported(float_onnx, teacher, tmp_path):
 
 def test_a_student_of_other_widths_and_weights_is_exported_without_tracing_it_again(monkeypatch):
     checkpoint, pixels = untrained("ghost-pico"), random_batch().pixels
-    whole = to_onnx.to_onnx(checkpoint).SerializeToString()
+    monkeypatch.setattr(to_onnx, "_STUDENT_GRAPHS", {})
+    without_biases = Checkpoint(checkpoint.spec.build(1, 2), checkpoint.manifest)
+    whole = to_onnx.to_onnx(without_biases).SerializeToString()
     pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
     pruner.cut(pruner.plan(1.5))
     monkeypatch.delattr(torch.onnx, "export")
