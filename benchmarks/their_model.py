@@ -2,7 +2,7 @@
 
     python benchmarks/their_model.py DEEPPCB --out runs/theirs --yolo-minutes 60 --minutes 30
 
-On a CPU it would see whole images only a few times, so it trains on crops around the defects, at their own scale.
+On a CPU, YOLO26n would see each whole image only a few times, so it trains on crops around the defects.
 The same command again keeps the trained YOLO26n, and resumes the student.
 """
 

@@ -34,7 +34,7 @@ def test_a_picture_is_shrunk_before_the_student_only_if_its_defects_stay_large(m
 
 
 def test_a_time_out_of_reach_is_refused_with_one_that_is_not():
-    with pytest.raises(GateError, match=r"about 1\.[89] ms"):
+    with pytest.raises(GateError, match=r"about 1\.9 ms"):
         plan_for(1, ("nano", "pico"), 1, 13, timed)
 
 
