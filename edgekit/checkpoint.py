@@ -24,6 +24,7 @@ from edgekit.nn.runner import TorchRunner
 from edgekit.nn.spec import Spec
 from edgekit.runtime.predictor import Predictor
 from edgekit.students import STUDENTS
+from edgekit.students.scout import Scout
 from edgekit.teachers import TEACHERS
 from edgekit.train.device import best_device, limit_threads
 from edgekit.train.state import serialise
@@ -31,7 +32,7 @@ from edgekit.train.state import serialise
 MANIFEST, WEIGHTS = "manifest.json", "weights.safetensors"
 BUILDING_FAULTS = (RuntimeError, AttributeError, AssertionError, ArithmeticError, LookupError, SafetensorError)
 MODELS = TEACHERS | STUDENTS
-FAMILIES = {spec.family: type(spec) for spec in (MODELS | ANOMALY_MODELS).values()}
+FAMILIES = {spec.family: type(spec) for spec in (MODELS | ANOMALY_MODELS).values()} | {Scout.family: Scout}
 
 
 def spec_named(name: str, kind: str = "model") -> Spec:
@@ -60,7 +61,7 @@ class Checkpoint:
 
     @property
     def is_student(self) -> bool:
-        return any(spec.family == self.manifest.architecture.family for spec in STUDENTS.values())
+        return self.manifest.architecture.family in {spec.family for spec in (*STUDENTS.values(), Scout)}
 
     @property
     def is_trained(self) -> bool:

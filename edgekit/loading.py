@@ -1,5 +1,6 @@
 """Opening any kind of model for prediction."""
 
+import base64
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -8,6 +9,7 @@ from edgekit.core.files import PathLike, read_bytes
 from edgekit.core.manifest import Manifest
 from edgekit.runtime.cores import usable_cores
 from edgekit.runtime.engine_file import Header, is_engine, read_engine
+from edgekit.runtime.first_look import FirstLookRunner
 from edgekit.runtime.ncnn_file import NcnnHeader, is_ncnn, read_ncnn
 from edgekit.runtime.predictor import Predictor
 from edgekit.runtime.runner import SIZES_INPUT, Limits, Runner
@@ -84,7 +86,8 @@ def load(
 def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
     runner, manifest, content = open_model(path, threads, runtime)
     if manifest:
-        return Predictor(runner, manifest, content.profile.limits if isinstance(content, Header) else Limits())
+        limits = content.profile.limits if isinstance(content, Header) else Limits()
+        return Predictor(with_first_look(runner, manifest, path, threads), manifest, limits)
     if not isinstance(content, bytes):
         runner.close()
         raise EdgekitError(f"{path} is an engine of another tool's model, which only bench can use. Give its ONNX file")
@@ -93,6 +96,15 @@ def _open(path: Path, threads: int | None, runtime: str | None) -> Predictor:
     from edgekit.runtime.graph import parse_onnx
 
     return foreign_predictor(runner, manifest_for(parse_onnx(content, path), runner, path), path)
+
+
+def with_first_look(runner: Runner, manifest: Manifest | None, source: object, threads: int | None) -> Runner:
+    """Return a model's network behind its scout, if it has one."""
+    if not (manifest and (look := manifest.first_look)):
+        return runner
+    with reading(name := f"the scout in {source}"):
+        scout = onnx_runner(runner.runtime)(base64.b64decode(look.scout), name, threads)
+    return FirstLookRunner(runner, scout, look.threshold, manifest.preprocessing.multiple)
 
 
 def open_model(

@@ -10,7 +10,7 @@ import numpy as np
 from edgekit.core.images import Size, round_up, tiled, to_pixels
 from edgekit.core.manifest import Precision
 from edgekit.export.size import count_gflops, count_params
-from edgekit.loading import open_model
+from edgekit.loading import open_model, with_first_look
 from edgekit.runtime.engine_file import Header
 from edgekit.runtime.graph import concrete_shape, only_input, parse_onnx, precision_of, random_input
 from edgekit.runtime.ncnn_file import NcnnHeader
@@ -36,7 +36,8 @@ class Subject:
 
     def __init__(self, path: Path, threads: int | None = None, runtime: str | None = None) -> None:
         self.path, self.default_size = path, DEFAULT_SIZE
-        self.runner, self.manifest, self._content = open_model(path, threads, runtime)
+        runner, self.manifest, self._content = open_model(path, threads, runtime)
+        self.runner = with_first_look(runner, self.manifest, path, threads)
         self.bytes = sum(file.stat().st_size for file in (path.glob("*.safetensors") if path.is_dir() else [path]))
         if isinstance(self._content, bytes):
             self._graph = parse_onnx(self._content, path)

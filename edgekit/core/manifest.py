@@ -112,6 +112,13 @@ class GoodBoardFigures(Record):
     score: Share | None  # The mean highest score of those that passed.
 
 
+class FirstLook(Record):
+    """A tiny network that chooses the places on which the model itself is run."""
+
+    scout: str  # An ONNX file, in base64.
+    threshold: Share
+
+
 class StepDetails(Record):
     """How one command made a model. Only the fields that apply to the command are set, and only those are saved."""
 
@@ -170,6 +177,7 @@ class Manifest(Versioned):
     thresholds: dict[str, Share] = {}
     fail_score: Share = 0.5  # A board whose findings all score less is for review.
     anomaly: bool = False  # Whether its boxes are the cells of a heat map, to be joined and not suppressed.
+    first_look: FirstLook | None = None
     escape_bound: Share | None = None  # What those thresholds promise.
     not_learned: str | None = None  # Why the model is taken not to have learned. It then gives no PASS.
     pictures: PictureRange | None = None
@@ -197,6 +205,10 @@ class Manifest(Versioned):
     def at(self, precision: Precision) -> "Manifest":
         """Other arithmetic gives other scores, for which nothing was promised."""
         return self if precision == self.precision else self.changed(precision=precision, escape_bound=None)
+
+    def for_other_runtime(self, precision: Precision) -> "Manifest":
+        """TensorRT and NCNN give slightly other scores, and look at the whole picture."""
+        return self.changed(precision=precision, escape_bound=None, first_look=None)
 
     def changed(self, **fields: Any) -> "Manifest":
         return self.model_copy(update=fields)

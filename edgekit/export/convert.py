@@ -5,7 +5,7 @@ import copy
 import onnx
 
 from edgekit.core.errors import EdgekitError
-from edgekit.core.manifest import Manifest, Precision
+from edgekit.core.manifest import Precision
 from edgekit.export.half import to_half
 from edgekit.export.qdq import check_for_tensorrt, to_signed, with_float_pixels, without_qdq
 from edgekit.runtime.graph import manifest_of, precision_of, set_manifest
@@ -30,10 +30,5 @@ def convert(model: onnx.ModelProto, precision: Precision, source: object, *, for
         model = to_signed(model) if manifest else model
         check_for_tensorrt(model, source)
     if manifest:
-        set_manifest(model, converted_manifest(manifest, precision, for_tensorrt=for_tensorrt))
+        set_manifest(model, manifest.for_other_runtime(precision) if for_tensorrt else manifest.at(precision))
     return model
-
-
-def converted_manifest(manifest: Manifest, precision: Precision, *, for_tensorrt: bool) -> Manifest:
-    """Drop the escape bound if scores can move: with a new precision, and with TensorRT at any precision."""
-    return manifest.at(precision).changed(escape_bound=None) if for_tensorrt else manifest.at(precision)

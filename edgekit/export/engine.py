@@ -12,7 +12,6 @@ from edgekit.core.files import sha256
 from edgekit.core.images import SizeLike, as_size, round_up
 from edgekit.core.manifest import Precision, Record
 from edgekit.export.builder import BuildOptions, build_plan
-from edgekit.export.convert import converted_manifest
 from edgekit.export.size import count_gflops, count_params
 from edgekit.export.source import Source
 from edgekit.runtime.cuda import cuda_installed, find_gpu
@@ -45,7 +44,7 @@ def make_engine(source: Source, precision: Precision, options: EngineOptions, ou
         trt, source.graph, precision, BuildOptions(profile, options.workspace, options.timing_cache, gpu), source.path
     )
     header = Header(
-        manifest=source.manifest and converted_manifest(source.manifest, precision, for_tensorrt=True),
+        manifest=source.manifest and source.manifest.for_other_runtime(precision),
         precision=precision,
         profile=profile,
         input_type=source.dtype.name,

@@ -42,7 +42,7 @@ def to_ncnn(model: onnx.ModelProto, manifest: Manifest | None, precision: Precis
     layers = _Translation(model, manifest, np.float32 if precision == "fp32" else np.float16).layers(strides, source)
     example = np.zeros((1, 4 * wanted.multiple, 4 * wanted.multiple, wanted.planes), np.uint8)
     header = NcnnHeader(
-        manifest=manifest.changed(precision=precision, escape_bound=None),
+        manifest=manifest.for_other_runtime(precision),
         strides=strides,
         gflops_per_pixel=count_gflops(model, example, source) / example[..., 0].size,
     )

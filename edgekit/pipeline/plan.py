@@ -7,7 +7,7 @@ import numpy as np
 from edgekit.core.metrics import Accuracy
 from edgekit.data.dataset import box_lengths
 from edgekit.pipeline.clock import Share
-from edgekit.pipeline.select import BASELINE, TEACHER
+from edgekit.pipeline.select import BASELINE, FIRST_LOOK, SCOUT, TEACHER
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.teachers.dinov2 import COARSEST_TOKEN
 from edgekit.train.device import best_device
@@ -21,7 +21,8 @@ SHARES = {
     "pruned": Share(time=0.41, steps=0.25),
     "quantized": Share(time=0.04, steps=0.1),
 }
-STAGES = tuple(SHARES)
+FIRST_LOOK_SHARES = {SCOUT: Share(time=0.13), FIRST_LOOK: Share(time=0, steps=0)}
+STAGES, ALL_STAGES = tuple(SHARES), (*SHARES, *FIRST_LOOK_SHARES)
 MIN_MARGIN = 0.02  # What two seeds of one model may differ by, however large the validation split is.
 PRUNE_FROM_AP50, PRUNE_FROM_BOXES = 0.9, 50
 FROZEN_FROM_BOXES = 100  # Augmentation hardly changes cached tokens, so fewer boxes would be learned by heart.
@@ -42,16 +43,19 @@ def teacher_for(data: TrainingSet, pretrained: bool) -> str:
     return "dinov2-s" if suits_frozen_features else "effnetv2-fpn-s"
 
 
-def share_of(name: str, left_out: set[str], seconds_each: float, seconds_after: float) -> Share:
+def share_of(
+    name: str, left_out: set[str], seconds_each: float, seconds_after: float, first_look: bool = False
+) -> Share:
     """Divide what is left among the stages ahead, so that they make up for time lost or gained so far.
 
     seconds_each, seconds_after: the time to keep for scoring each stage, and for the report.
     """
-    ahead = STAGES[STAGES.index(name) :]
-    shares = {stage: SHARES[stage].time for stage in ahead if stage not in left_out}
+    plan = SHARES | FIRST_LOOK_SHARES if first_look else SHARES
+    ahead = [*plan][ALL_STAGES.index(name) :]
+    shares = {stage: plan[stage].time for stage in ahead if stage not in left_out}
     if "student" in shares:
         shares["student"] += sum(SHARES[stage].time for stage in left_out)
-    return Share(shares[name] / sum(shares.values()), SHARES[name].steps, len(shares) * seconds_each + seconds_after)
+    return Share(shares[name] / sum(shares.values()), plan[name].steps, len(shares) * seconds_each + seconds_after)
 
 
 def clearly_better(first: Accuracy, second: Accuracy, boxes: int) -> bool:

@@ -39,6 +39,11 @@ class PreviousRun:
         self.sha256 = sha256(read_bytes(self.model))
         with load(self.model) as shipped:
             self.manifest = shipped.manifest
+        if self.manifest.first_look:
+            raise EdgekitError(
+                f"{self.model} owes its speed to a first look, which --from cannot train further. "
+                "Leave out --from, and give --max-ms again. --reviewed works with that"
+            )
         self.student = self._float_student(folder)
 
     def hold_escapes(self, fit: ThresholdFit, new: Evidence, data: TrainingSet) -> ThresholdFit:

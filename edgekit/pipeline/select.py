@@ -6,13 +6,17 @@ from typing import cast
 
 from edgekit.bench.measure import Plan, measure
 from edgekit.bench.results import Device
+from edgekit.bench.timing import interleaved
 from edgekit.core.errors import GateError
 from edgekit.core.metrics import Accuracy
-from edgekit.pipeline.cycle_time import CyclePlan
+from edgekit.loading import load
+from edgekit.pipeline.board_timing import TimingBoards
+from edgekit.pipeline.training_set import TrainingSet
 from edgekit.pipeline.validation import Validation
 from edgekit.report.run_report import StageRow
 
 TEACHER, BASELINE, PREVIOUS = "teacher", "baseline", "previous"
+SCOUT, FIRST_LOOK = "scout", "first-look"
 TIMING_SECONDS = 0.5
 TIE = 0.03  # Among costs that differ by less than this share, accuracy decides, and not the noise in a timing.
 OVERRUN = 0.1  # The share by which a cycle time may be missed.
@@ -34,14 +38,14 @@ def cheapest(rows: Sequence[StageRow], target: str) -> str:
     return max(tied, key=lambda row: row["validation"]["ap"])["name"]
 
 
-def most_accurate_within(rows: Sequence[StageRow], cycle: CyclePlan) -> str:
+def most_accurate_within(rows: Sequence[StageRow], max_ms: float) -> str:
     """A model that is a little too slow is taken only if none fits."""
-    for limit in (cycle.max_ms, cycle.max_ms * (1 + OVERRUN)):
+    for limit in (max_ms, max_ms * (1 + OVERRUN)):
         if fitting := [row for row in rows if row["p50_ms"] <= limit]:
             return max(fitting, key=lambda row: row["validation"]["ap"] + row["validation"]["ap50"])["name"]
     fastest = min(rows, key=lambda row: row["p50_ms"])
     raise GateError(
-        f"no model was shipped, because the fastest takes {fastest['p50_ms']:.3g} ms and not {cycle.max_ms:g}. "
+        f"no model was shipped, because the fastest takes {fastest['p50_ms']:.3g} ms and not {max_ms:g}. "
         f"It is in the run's folder {fastest['name']}. If the machine was busy, repeat the command to time it again"
     )
 
@@ -49,30 +53,24 @@ def most_accurate_within(rows: Sequence[StageRow], cycle: CyclePlan) -> str:
 def compare(
     candidates: Mapping[str, Validation],
     eligible: Collection[str],
-    image: Path,
-    size: tuple[int, int],
+    data: TrainingSet,
     target: str,
     tolerance: float,
-    cycle: CyclePlan | None = None,
+    max_ms: float | None = None,
 ) -> tuple[list[StageRow], Device]:
     """Time every candidate. Return their rows, one of which has the outcome "shipped", and the device that was used."""
+    size, image = data.preprocessing.usual_size, data.validation[0].image
     plan = Plan(sizes=(size,), threads=1, seconds=TIMING_SECONDS, memory=False, image=image)
     timings = [timing for (timing,) in measure([each.model for each in candidates.values()], plan)]
     rows = [
         cast(StageRow, {"name": name, "validation": each.accuracy.to_json()} | timing.model_dump(include=MEASURED))
         for (name, each), timing in zip(candidates.items(), timings, strict=True)
     ]
-    if cycle:
-        for row in rows:
-            row["p50_ms"] += cycle.shrinking_ms
-            row["p99_ms"] += cycle.shrinking_ms
-            row["fps"] = 1000 / row["p50_ms"]
-        shipped = most_accurate_within([row for row in rows if row["name"] in eligible], cycle)
-        others = {
-            row["name"]: "less accurate" if row["p50_ms"] <= cycle.max_ms else "too slow"
-            for row in rows
-            if row["name"] in eligible
-        }
+    if max_ms:
+        rivals = [row for row in rows if row["name"] in eligible]
+        _time_on_boards(rivals, [candidates[row["name"]].model for row in rivals], TimingBoards(data), max_ms)
+        shipped = most_accurate_within(rivals, max_ms)
+        others = {row["name"]: "less accurate" if row["p50_ms"] <= max_ms else "too slow" for row in rivals}
     else:
         others = dict.fromkeys(
             within_tolerance({name: candidates[name].accuracy for name in eligible}, tolerance), "slower"
@@ -87,6 +85,13 @@ def compare(
     for row in rows:
         row["outcome"] = outcomes.get(row["name"], "loses too much accuracy")
     return rows, timings[0].device
+
+
+def _time_on_boards(rows: Sequence[StageRow], models: Sequence[Path], boards: TimingBoards, max_ms: float) -> None:
+    """Replace the rows' times by those on real boards, which include shrinking and aligning them."""
+    calls = [boards.call(load(model, threads=1)) for model in models]
+    for row, latency in zip(rows, interleaved(calls, 2 * boards.seconds_at(max_ms)), strict=True):
+        row["p50_ms"], row["p99_ms"], row["fps"] = latency.p50_ms, latency.p99_ms, 1000 / latency.p50_ms
 
 
 def selection_rule(target: str, tolerance: float, max_ms: float | None) -> str:

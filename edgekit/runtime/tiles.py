@@ -71,11 +71,15 @@ def batch_of(images: list[np.ndarray], multiple: int) -> np.ndarray:
     return np.stack(padded) if len(padded) > 1 else np.require(padded[0], requirements=["C", "W"])[None]
 
 
-def _run(runner: Runner, images: list[np.ndarray], multiple: int) -> list[list[np.ndarray]]:
-    outputs = runner.run(batch_of(images, multiple))
+def checked_run(runner: Runner, pixels: np.ndarray) -> list[np.ndarray]:
+    outputs = runner.run(pixels)
     if [output.ndim for output in outputs[:2]] != [3, 3] or outputs[0].shape != (*outputs[1].shape[:2], 4):
         raise EdgekitError("the model's outputs are not boxes and scores; its file is damaged")
     # NaN passes no threshold, so a broken model would otherwise call every board good.
     if not np.isfinite(outputs[0].max() + outputs[1].max()):
         raise EdgekitError("the model's output is not finite; its weights are damaged or it overflowed")
-    return [list(own) for own in zip(*outputs, strict=True)]
+    return outputs
+
+
+def _run(runner: Runner, images: list[np.ndarray], multiple: int) -> list[list[np.ndarray]]:
+    return [list(own) for own in zip(*checked_run(runner, batch_of(images, multiple)), strict=True)]

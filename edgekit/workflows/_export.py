@@ -80,6 +80,8 @@ def export(
             parity = source.compare(OrtRunner(content, file), chosen, file)
     write_atomically(file, content)
     warnings = _lost_bound(source.manifest, chosen, format != "onnx", file)
+    if format != "onnx" and source.manifest and source.manifest.first_look:
+        warnings.append(f"only ONNX files keep a first look, so {file} runs its network on the whole of every picture")
     for warning in warnings:
         say(f"warning: {warning}")
     return ExportResult(

@@ -20,7 +20,7 @@ from edgekit.pipeline.inputs import load_input, load_onnx_teacher
 from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.options import Options
 from edgekit.pipeline.orchestrator import Pipeline
-from edgekit.pipeline.plan import STAGES, teacher_for
+from edgekit.pipeline.plan import ALL_STAGES, teacher_for
 from edgekit.pipeline.previous import PreviousRun
 from edgekit.pipeline.pseudo_labels import PseudoLabeller, Unlabelled
 from edgekit.pipeline.reviewed import with_reviewed, without_leaks
@@ -85,8 +85,8 @@ def run(
         By default, one is chosen to suit the data and the device.
     losses, recipe: as for `distill`. With either, the student is distilled whatever the teacher scores.
     speedup: for pruning; by default that of the job being resumed, or 1.45 if the student has accuracy to spare.
-    max_ms: the time that `predict` may take on one thread of this machine. The input scale, the student and the
-        pruning are chosen to fit it, and the most accurate model that does is shipped.
+    max_ms: the time that `predict` may take on one thread of this machine. The input scale, the student, the
+        pruning and a first look are chosen to fit it, and the most accurate model that does is shipped.
     tolerance: the AP and AP50 that a faster candidate may lose on validation and still be shipped.
     max_escape, max_false_rejects, thresholds: as for `threshold`.
     good: more boards without defects. Some are trained on, and the others help to fit the thresholds.
@@ -136,7 +136,7 @@ def run(
         job = settings.model_dump() | labeller.job | _job_of(training_set, start, asked, cycle, previous)
         downloads = isinstance(start, Checkpoint) and not start.is_trained and start.spec.has_pretrained_backbone
         stale = _stale if update else None
-        with pipeline.open_folder(training_set, job, files_of(STAGES), downloads_weights=downloads, stale=stale):
+        with pipeline.open_folder(training_set, job, files_of(ALL_STAGES), downloads_weights=downloads, stale=stale):
             made = {file.name for file in pipeline.folder.iterdir()}
             if made >= {REPORT, PAGE} and made & {MODEL, CANDIDATE}:
                 report = _finished_report(pipeline.folder, wanted)
@@ -172,9 +172,7 @@ def _cycle_plan(pipeline: Pipeline, max_ms: float, student: str, data: TrainingS
     if (saved := pipeline.saved_job.get("max_ms")) and saved["max_ms"] == max_ms:
         return CyclePlan.checked(**saved)
     plan = cycle_plan(max_ms, (student, "ghost-pico") if student == DEFAULT_STUDENT else (student,), data, may_shrink)
-    pruned = f", pruned to {plan.speedup:g} times its speed" if plan.speedup else ""
-    shrunk = f", on pictures at 1/{plan.scale} of their size" if plan.scale > 1 else ""
-    say(f"To fit {max_ms:g} ms, the student will be {plan.student}{pruned}{shrunk}.")
+    say(str(plan))
     return plan
 
 
@@ -218,7 +216,7 @@ def _open_data(
     elif teacher and teacher not in TEACHERS and Path(teacher).is_file():
         given, data = load_onnx_teacher(Path(teacher), data, pipeline.folder, options.bit_depth)
     elif teacher and teacher not in TEACHERS and Path(teacher).exists():
-        given = load_input(teacher, *(pipeline.folder / stage for stage in STAGES[1:]))
+        given = load_input(teacher, *(pipeline.folder / stage for stage in ALL_STAGES[1:]))
     else:
         if teacher:
             spec_named(teacher, "teacher")  # A wrong name is refused before the images are read.
@@ -264,4 +262,4 @@ def _finished_report(folder: Path, wanted: OperatingPoint) -> RunReport:
 
 
 def _stale(changed: Sequence[str]) -> list[str]:
-    return files_of(STAGES[min(STAGES.index(FIRST_AFFECTED.get(key, TEACHER)) for key in changed) :])
+    return files_of(ALL_STAGES[min(ALL_STAGES.index(FIRST_AFFECTED.get(key, TEACHER)) for key in changed) :])

@@ -3,12 +3,14 @@
 import math
 import time
 from collections.abc import Sequence
+from pathlib import Path
 
 from pydantic import Field
 
 from edgekit.checkpoint import Checkpoint, CheckpointTeacher, spec_named
 from edgekit.core.console import say
 from edgekit.core.errors import GateError
+from edgekit.core.files import write_atomically
 from edgekit.core.folders import remove
 from edgekit.core.manifest import Record
 from edgekit.core.metrics import AccuracyFigures
@@ -16,17 +18,19 @@ from edgekit.data import Sample
 from edgekit.distill.recipe import Recipe
 from edgekit.distill.teacher import Teacher
 from edgekit.inspection.operating_point import OperatingPoint
+from edgekit.pipeline.board_timing import TimingBoards
 from edgekit.pipeline.clock import Share
 from edgekit.pipeline.cycle_time import CyclePlan
 from edgekit.pipeline.distill import Distill, recipe_for
+from edgekit.pipeline.first_look import TrainScout, fit_first_look, new_scout
 from edgekit.pipeline.onnx_teacher import OnnxTeacher
 from edgekit.pipeline.orchestrator import Pipeline
-from edgekit.pipeline.plan import STAGES, clearly_better, share_of, why_not_prune
+from edgekit.pipeline.plan import ALL_STAGES, clearly_better, share_of, why_not_prune
 from edgekit.pipeline.previous import PreviousRun
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.pseudo_labels import PseudoLabeller
 from edgekit.pipeline.quantize import Quantize
-from edgekit.pipeline.select import BASELINE, PREVIOUS, TEACHER, compare, within_tolerance
+from edgekit.pipeline.select import BASELINE, FIRST_LOOK, PREVIOUS, SCOUT, TEACHER, compare, within_tolerance
 from edgekit.pipeline.ship import SHIPPED_FILES, ship
 from edgekit.pipeline.speedup import Goal, Target
 from edgekit.pipeline.stage import MODEL, STAGE_FILES, STATE, Stage
@@ -60,7 +64,7 @@ class RunStages:
     """Hands the pipeline one stage after another, and keeps their scores."""
 
     def __init__(self, pipeline: Pipeline, data: TrainingSet, settings: RunSettings, cycle: CyclePlan | None) -> None:
-        self.cycle = cycle
+        self.max_ms, self.first_look = (cycle.max_ms, cycle.first_look) if cycle else (None, False)
         self.pipeline, self.folder, self.data, self.settings = pipeline, pipeline.folder, data, settings
         self.goal = Goal(
             speedup=settings.speedup or DEFAULT_SPEEDUP, target=settings.target, for_cycle_time=bool(cycle)
@@ -85,7 +89,7 @@ class RunStages:
         if BASELINE not in self.left_out:
             early = self._stage(BASELINE, Train(early), data)
         forecast = self.candidates.get(BASELINE, self.candidates[TEACHER]).accuracy
-        cause = "it fits the cycle time as it is" if self.cycle else why_not_prune(forecast, self.boxes)
+        cause = "it fits the cycle time as it is" if self.max_ms else why_not_prune(forecast, self.boxes)
         if cause and not settings.speedup:
             self.left_out.add("pruned")
             self.skipped["pruned"] = cause
@@ -132,10 +136,17 @@ class RunStages:
         if "pruned" not in self.left_out and (pruned := self._optional("pruned", prune, data)):
             floats = {each: self.candidates[each].accuracy for each in (name, "pruned")}
             # Or quantizing it would be wasted.
-            if self.cycle or "pruned" in within_tolerance(floats, self.settings.tolerance):
+            if self.max_ms or "pruned" in within_tolerance(floats, self.settings.tolerance):
                 name, model = "pruned", pruned
-        self._optional("quantized", Quantize(model, tutor), data)
+        quantized = self._optional("quantized", Quantize(model, tutor), data)
+        if self.max_ms and self.first_look:
+            self._add_first_look(self.candidates["quantized" if quantized else name].model, self.max_ms, data)
         return name
+
+    def _add_first_look(self, model: Path, max_ms: float, data: TrainingSet) -> None:
+        scout = self.pipeline.run_stage(TrainScout(new_scout(data)), data, self._share(SCOUT), SCOUT)
+        write_atomically(self.folder / FIRST_LOOK / MODEL, fit_first_look(model, scout, TimingBoards(data), max_ms))
+        self._score(FIRST_LOOK)
 
     def _is_begun(self, name: str) -> bool:
         return self.pipeline.is_finished(name) or (self.folder / name / STATE).exists()
@@ -147,7 +158,7 @@ class RunStages:
     def _stage(self, name: str, stage: Stage, data: TrainingSet) -> Checkpoint:
         if not self.pipeline.is_finished(name):
             if name != "calibrated":  # No later stage is made from that one.
-                remove(self.folder, files_of(STAGES[STAGES.index(name) + 1 :]))
+                remove(self.folder, files_of(ALL_STAGES[ALL_STAGES.index(name) + 1 :]))
             remove(self.folder / name, [MODEL])
         checkpoint = self.pipeline.run_stage(stage, data, self._share(name), name)
         self._score(name)
@@ -167,9 +178,8 @@ class RunStages:
         tested = [*self.data.dataset.split(self.data.final_split), *good.get(self.data.final_split, [])]
         passes = 4 if PREVIOUS in self.candidates else 2  # Each tested board is scored, inspected and compared.
         pixels = passes * _pixels(tested) + _pixels(good.get("val", []))
-        return share_of(
-            name, self.left_out, self.candidate_seconds, REPORTING_SECONDS + self.seconds_per_pixel * pixels
-        )
+        reporting = REPORTING_SECONDS + self.seconds_per_pixel * pixels
+        return share_of(name, self.left_out, self.candidate_seconds, reporting, self.first_look)
 
     def _score(self, name: str) -> None:
         """Score a stage on validation. A student is exported first, so that the file that may be shipped is scored."""
@@ -196,9 +206,8 @@ class RunStages:
         previous: PreviousRun | None = None,
     ) -> RunReport:
         data, dataset, settings = self.data, self.data.dataset, self.settings
-        size, image = data.preprocessing.usual_size, data.validation[0].image
         eligible = [best, *(name for name in self.candidates if name not in (TEACHER, BASELINE, PREVIOUS, "student"))]
-        rows, device = compare(self.candidates, eligible, image, size, settings.target, settings.tolerance, self.cycle)
+        rows, device = compare(self.candidates, eligible, data, settings.target, settings.tolerance, self.max_ms)
         private = [self.folder, dataset.root]
         summary = RunSummary(
             teacher=teacher,
@@ -206,12 +215,12 @@ class RunStages:
             target=settings.target,
             speedup=self.goal.speedup,
             tolerance=settings.tolerance,
-            max_ms=self.cycle.max_ms if self.cycle else None,
+            max_ms=self.max_ms,
             max_escape=wanted.max_escape,
             max_false_rejects=wanted.max_false_rejects,
             fixed_thresholds=dict(wanted.fixed or {}),
             golden=data.preprocessing.golden,
-            size=list(size),
+            size=list(data.preprocessing.usual_size),
             device=device.model_dump(),
             stages=rows,
             distilled=distilled,
