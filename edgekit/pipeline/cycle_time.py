@@ -29,7 +29,8 @@ from edgekit.runtime.tiles import batch_of
 MOST_PRUNING = 1.7  # Beyond this speed-up, a smaller student or a smaller input costs less accuracy.
 MARGIN = 1.08  # For the work on the network's outputs.
 SMALLEST_BOX = 6  # Pixels, after shrinking.
-WINDOWS_PER_BOX = 2.2  # A first look also opens windows on harmless places, and they take work beside the network.
+WINDOWS_PER_BOX = 2.8  # A first look opens about two, and they run more slowly among its other work than alone.
+LOOKING_ROOM = 1.5  # With a first look, the student is pruned further than it must be, for time to look at more places.
 TIMING_SECONDS = 0.3
 
 
@@ -77,9 +78,11 @@ def plan_for(
     fastest = math.inf
     for choice in choices:
         ms = timed(choice)
-        best = ms.fixed + ms.network * MARGIN / min(MOST_PRUNING, ms.highest_speedup)
+        most = min(MOST_PRUNING, ms.highest_speedup)
+        best = ms.fixed + ms.network * MARGIN / most
         if best <= max_ms:
-            needed = round(ms.network * MARGIN / (max_ms - ms.fixed), 2)
+            room = LOOKING_ROOM if choice.first_look else 1
+            needed = round(min(most, room * ms.network * MARGIN / (max_ms - ms.fixed)), 2)
             return CyclePlan(max_ms=max_ms, speedup=needed if needed > 1 else None, **choice._asdict())
         fastest = min(fastest, best)
     raise GateError(

@@ -12,7 +12,7 @@ from edgekit.runtime.tiles import checked_run
 
 SMALLEST_WINDOW = 64
 CONTEXT = 12  # Pixels around a place that its window shows at least.
-RIM = 20  # A window does not answer for a box whose centre is this near its edge, since it sees only a part of that.
+RIM = 16  # A window does not answer for a box whose centre is this near its edge, since it sees only a part of that.
 SAME_PLACE = 32  # Pixels between the centres of two of the scout's boxes.
 SURE_SHARE = 0.4  # A box that scores less than this share of its place's best does not enlarge the place.
 CROWDED = 0.125  # If this share of the scout's cells is suspicious, windows would cost more than the whole picture.
@@ -24,6 +24,14 @@ class Window(NamedTuple):
     top: int
     x: float  # The middle of the place that it shows.
     y: float
+
+    @classmethod
+    def around(cls, place: list[float], shape: tuple[int, ...], multiple: int) -> "Window":
+        """The window is moved where it would reach beyond the picture."""
+        x1, y1, x2, y2 = place
+        side, x, y = window_side(max(x2 - x1, y2 - y1), multiple), (x1 + x2) / 2, (y1 + y2) / 2
+        top, left = (max(0, min(round(at - side / 2), end - side)) for at, end in zip((y, x), shape, strict=False))
+        return cls(side, left, top, x, y)
 
 
 class FirstLookRunner:
@@ -43,10 +51,10 @@ class FirstLookRunner:
 
     def _look(self, pixels: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
         scores = scores[:, 0]
-        cells = np.flatnonzero(scores >= self.threshold)
+        cells = (scores >= self.threshold).nonzero()[0].tolist() or [scores.argmax()]
         if len(cells) <= CROWDED * len(scores):
-            places = _places(boxes[cells], scores[cells]) if len(cells) else boxes[[scores.argmax()]]
-            windows = sorted(_window(place, pixels.shape, self.multiple) for place in places.tolist())
+            places = _places(boxes.take(cells, axis=0), scores.take(cells)).tolist()
+            windows = sorted(Window.around(place, pixels.shape, self.multiple) for place in places)
             if sum(window.side**2 for window in windows) < pixels.shape[0] * pixels.shape[1]:
                 return self._in_windows(pixels, windows)
         return [output[0] for output in self.network.run(pixels[None])]
@@ -54,31 +62,21 @@ class FirstLookRunner:
     def _in_windows(self, pixels: np.ndarray, windows: list[Window]) -> list[np.ndarray]:
         """windows: sorted by size, so that those of one size go through the network together."""
         crops = (pixels[top : top + side, left : left + side] for side, left, top, *_ in windows)
-        batches = [self.network.run(np.array(list(alike))) for _, alike in groupby(crops, np.shape)]
-        boxes, scores = (
-            np.concatenate([each.reshape(-1, each.shape[2]) for each in output])
-            for output in zip(*batches, strict=True)
-        )
-        cells = [len(own) for batch, _ in batches for own in batch]
+        batches = [np.array(list(alike)) for _, alike in groupby(crops, np.shape)]
+        all_boxes, all_scores = zip(*map(self.network.run, batches), strict=True)
+        boxes, scores = (np.concatenate([own for batch in each for own in batch]) for each in (all_boxes, all_scores))
+        cells = [batch.shape[1] for batch in all_boxes for _ in batch]
         # One row for each number, since NumPy is slow along a short axis.
         side, left, top, x, y = np.array(windows, np.float32).T.repeat(cells, axis=1)
-        edges = boxes.T + np.array([left, top, left, top])
+        edges = np.array([left, top, left, top]) + boxes.T
         off_middle = np.maximum(abs((edges[0] + edges[2]) / 2 - x), abs((edges[1] + edges[3]) / 2 - y))
-        scores[off_middle > side / 2 - RIM] *= 0  # Multiplied, so that the NaN of a damaged model stays to be found.
-        return [edges.T, scores]
+        # Multiplied, so that the NaN of a damaged model stays to be found.
+        return [edges.T, scores * (off_middle <= side / 2 - RIM)[:, None]]
 
 
 def window_side(length: float, multiple: int) -> int:
     """Return the side of the window for a thing of that length."""
     return round_up(max(length + 2 * CONTEXT, SMALLEST_WINDOW), multiple)
-
-
-def _window(place: list[float], shape: tuple[int, ...], multiple: int) -> Window:
-    """Return the window around a place. It is moved where it would reach beyond the picture."""
-    x1, y1, x2, y2 = place
-    side, x, y = window_side(max(x2 - x1, y2 - y1), multiple), (x1 + x2) / 2, (y1 + y2) / 2
-    left, top = (max(0, min(round(middle - side / 2), end - side)) for middle, end in ((x, shape[1]), (y, shape[0])))
-    return Window(side, left, top, x, y)
 
 
 def _places(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
