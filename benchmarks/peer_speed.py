@@ -21,8 +21,8 @@ from edgekit.bench.device import describe_device
 from edgekit.bench.subjects import Timed, whole
 from edgekit.bench.timing import interleaved
 from edgekit.cli.common import table
-from edgekit.core.images import to_pixels
-from edgekit.data import open_dataset
+from edgekit.core.images import decode, tiled, to_pixels
+from edgekit.data import Sample, open_dataset
 from edgekit.data.golden import with_golden
 from edgekit.runtime.openvino import OpenVinoRunner
 from edgekit.runtime.ort import OrtRunner
@@ -30,7 +30,7 @@ from edgekit.runtime.ort import OrtRunner
 PEERS = {precision: Path(f"runs/peer/yolo26n-{precision}.onnx") for precision in ("fp32", "int8")}
 # Each at its default precision, which for OpenVINO is bfloat16 where the CPU has it.
 PEER_RUNNERS = {"onnxruntime": OrtRunner, "openvino": partial(OpenVinoRunner, exact=False)}
-IMAGES = 100
+IMAGES, PEER_SIDE = 100, 640
 EXPORT = """
 import yaml
 from ultralytics import YOLO
@@ -63,21 +63,48 @@ def timed(function: Callable[..., object], inputs: Sequence[Sequence[np.ndarray]
     return whole(lambda: function(*next(turns)))
 
 
+def peer_calls(prepared: np.ndarray, runtime: str, threads: int) -> dict[str, Timed]:
+    """Return a call of YOLO26n's bare network in each precision. It is exported the first time."""
+    if not PEERS["fp32"].exists():
+        export_peer(PEERS["fp32"])
+    if not PEERS["int8"].exists():
+        quantize_peer(PEERS["fp32"], PEERS["int8"], prepared)
+    runners = {name: PEER_RUNNERS[runtime](path.read_bytes(), path, threads) for name, path in PEERS.items()}
+    return {name: timed(runner.run, [[prepared]]) for name, runner in runners.items()}
+
+
+def ratios(model: Path, samples: Sequence[Sample], own_scale: bool, seconds: float = 2) -> list[float]:
+    """Return how many times as fast `predict` is as YOLO26n in FP32 and in INT8, on one thread.
+
+    The peer's time is scaled to the area of the typical image: at 640 pixels on its longer side, or at our scale.
+    """
+    predictor, chosen = edgekit.load(model, threads=1), samples[:: 1 + len(samples) // IMAGES]
+    wanted = predictor.manifest.preprocessing
+    pairs = [
+        [decode(each.image), *([each.golden if wanted.aligns else decode(each.golden)] if wanted.golden else [])]
+        for each in chosen
+    ]
+    zooms = [1 / wanted.scale if own_scale else PEER_SIDE / max(each.size) for each in chosen]
+    area = np.median([np.prod(each.size) * zoom**2 for each, zoom in zip(chosen, zooms, strict=True)])
+    peers = peer_calls(_prepared(chosen[0].image), "onnxruntime", 1)
+    ours, *theirs = interleaved([timed(predictor.predict, pairs), *peers.values()], seconds)
+    return [float(each.p50_ms * area / PEER_SIDE**2 / ours.p50_ms) for each in theirs]
+
+
+def _prepared(image: Path) -> np.ndarray:
+    return tiled(to_pixels(image, 3), (PEER_SIDE, PEER_SIDE)).transpose(2, 0, 1)[None].astype(np.float32, "C") / 255
+
+
 class Race:
     def __init__(self, deeppcb: Path) -> None:
         samples = with_golden(open_dataset(deeppcb)).split("test")
         chosen = samples[:: len(samples) // IMAGES]
         self._pairs = [[to_pixels(file, 1)[..., 0] for file in (each.image, each.golden)] for each in chosen]
-        self._prepared = np.tile(self._pairs[0][0], (1, 3, 1, 1)).astype(np.float32) / 255
-        if not PEERS["fp32"].exists():
-            export_peer(PEERS["fp32"])
-        if not PEERS["int8"].exists():
-            quantize_peer(PEERS["fp32"], PEERS["int8"], self._prepared)
+        self._prepared = _prepared(chosen[0].image)
 
     def run(self, models: Sequence[Path], runtime: str, threads: int, seconds: float) -> dict[str, float]:
         """Return median milliseconds: the peer's by precision, and ours by path."""
-        peers = {name: PEER_RUNNERS[runtime](path.read_bytes(), path, threads) for name, path in PEERS.items()}
-        calls = {name: timed(runner.run, [[self._prepared]]) for name, runner in peers.items()}
+        calls = peer_calls(self._prepared, runtime, threads)
         for path in models:
             model = edgekit.load(path, threads=threads, runtime=runtime)
             count = 1 + model.manifest.preprocessing.golden

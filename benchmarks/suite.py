@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import splits
 import typer
+from peer_speed import ratios
 from scipy.stats import mannwhitneyu
 
 from edgekit import GateError, workflows
@@ -30,6 +31,7 @@ from edgekit.runtime.scoring import find_all, score
 
 QUICK_MINUTES, FULL_MINUTES = 3, 30
 COLUMNS = ["", "AP50", "AP", "AUROC", "Escaped", "Defective passed", "Good stopped", "Of known designs", "False calls"]
+COLUMNS += ["× YOLO26n", "× its INT8"]
 
 
 class Entry(NamedTuple):
@@ -39,12 +41,13 @@ class Entry(NamedTuple):
     group: str | None = None
     with_golden: bool = False
     design: str | None = None  # Finds a board's design in its file name, if some test designs are not in training.
+    own_scale: bool = False  # Whether its defects are so small that YOLO26n too would need every pixel that we use.
 
 
 SUITE = {
     "deeppcb": Entry("deeppcb", "deeppcb-dev", design=r"^\d{5}"),
     "deeppcb-golden": Entry("deeppcb", "deeppcb-dev", with_golden=True),
-    "pku": Entry("pku"),
+    "pku": Entry("pku", own_scale=True),
     "neu-det": Entry("neu-det", "neu-det-dev", "neu-det"),
     "components": Entry("components", "components-dev", "components"),
     "one-board": Entry("one-board"),
@@ -94,6 +97,7 @@ def figures(model: Path, dataset: Dataset, entry: Entry) -> list[object]:
         f"{seen['good_boards_stopped']} of {seen['good_boards']}",
         "" if known is None else f"{stopped[known].sum()} of {known.sum()}",
         seen["false_calls_per_board"],
+        *ratios(model, samples, entry.own_scale),
     ]
 
 

@@ -15,7 +15,7 @@ import cv2
 import numpy as np
 import typer
 from jitter import jittered
-from peer_speed import PEERS, timed
+from peer_speed import PEER_SIDE, PEERS, timed
 from PIL import Image
 
 import edgekit
@@ -26,7 +26,6 @@ from edgekit.runtime.align import moved
 from edgekit.runtime.ort import OrtRunner
 
 SCALE = 2
-PEER_PIXELS = 640**2
 # In a process of its own, for its peak memory. The first call prepares the golden board.
 PANEL = """
 import sys, cv2, edgekit
@@ -57,7 +56,9 @@ def against_the_peer(data: Path, model: Path, folder: Path, seconds: float) -> N
     peer, tile = OrtRunner(PEERS["fp32"].read_bytes(), PEERS["fp32"], 1), np.zeros((1, 3, 640, 640), np.float32)
     calls = [timed(judge.inspect, files), timed(lambda file: read_image(file, SCALE), files), timed(peer.run, [[tile]])]
     ours, decoding, network = (each.p50_ms for each in interleaved(calls, seconds))
-    theirs = decoding + network * read_image(*files[0], SCALE)[..., 0].size / PEER_PIXELS  # With no overlap or padding.
+    theirs = (
+        decoding + network * read_image(*files[0], SCALE)[..., 0].size / PEER_SIDE**2
+    )  # With no overlap or padding.
     print(f"ours {ours:.1f} ms; decoding {decoding:.1f} ms and YOLO26n {theirs:.1f} ms: {theirs / ours:.2f}×")
 
 

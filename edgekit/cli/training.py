@@ -361,6 +361,12 @@ def _describe_run(report: "RunReport", out: Path) -> Iterator[str]:
     shipped, model = report["shipped"], out / "model.onnx"
     accuracy = shipped["accuracy"]
     yield f"\n{model} scores AP50 {accuracy['ap50']:.3f} and AP {accuracy['ap']:.3f} on the {shipped['split']} images."
+    if shipped["stage"] == "first-look":
+        row = report["stages"][-1]
+        yield (
+            f"It takes {row['p50_ms']:.1f} ms for a typical board, and longer for one with more suspicious places. "
+            f"One board in a hundred takes over {row['p99_ms']:.1f} ms."
+        )
     if given := report.get("given_accuracy"):
         yield f"Your model scores AP50 {given['ap50']:.3f} and AP {given['ap']:.3f} on the same images."
     if comparison := report.get("comparison"):

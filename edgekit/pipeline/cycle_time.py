@@ -18,13 +18,14 @@ from edgekit.data import Sample
 from edgekit.data.dataset import box_lengths
 from edgekit.export.to_onnx import to_onnx
 from edgekit.pipeline.first_look import new_scout
-from edgekit.pipeline.preprocessing import SMALL_BOX
+from edgekit.pipeline.preprocessing import SMALL_BOX, small_box_length
 from edgekit.pipeline.speedup import highest_int8_speedup, int8_form
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.runtime.first_look import window_side
 from edgekit.runtime.ort import OrtRunner
 from edgekit.runtime.preprocess import Preprocessor
 from edgekit.runtime.tiles import batch_of
+from edgekit.students.scout import TOP_STRIDE
 
 MOST_PRUNING = 1.7  # Beyond this speed-up, a smaller student or a smaller input costs less accuracy.
 MARGIN = 1.08  # For the work on the network's outputs.
@@ -107,6 +108,7 @@ def cycle_plan(max_ms: float, students: Sequence[str], data: TrainingSet, may_sh
         network, multiple, speedup = untrained(choice.student)
         preprocessor = Preprocessor(wanted.channels, choice.scale, wanted.aligns)
         prepare = partial(preprocessor, picture, picture if wanted.golden else None)
+        multiple = max(multiple, TOP_STRIDE) if choice.first_look else multiple
         pixels = batch_of([prepare().pixels], multiple)
         calls = [whole(prepare), bare(network, pixels)]
         if choice.first_look:
@@ -115,7 +117,7 @@ def cycle_plan(max_ms: float, students: Sequence[str], data: TrainingSet, may_sh
         *fixed, last = (each.p50_ms for each in interleaved(calls, TIMING_SECONDS))
         return Timing(fixed=sum(fixed), network=last, highest_speedup=speedup)
 
-    small_box = float(np.quantile(box_lengths(train), 0.05)) if may_shrink else None
+    small_box = small_box_length(train) if may_shrink else None
     return plan_for(max_ms, students, wanted.scale, small_box, timed)
 
 

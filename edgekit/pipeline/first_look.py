@@ -4,6 +4,7 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -45,9 +46,14 @@ def fit_first_look(model: Path, scout: Checkpoint, boards: TimingBoards, max_ms:
     brief = scout.manifest.changed(trained_on=None, pictures=None)
     graph = base64.b64encode(to_onnx(Checkpoint(scout.model, brief)).SerializeToString()).decode()
     with load(model, threads=1) as whole:
+        wanted = whole.manifest.preprocessing
+        for_both = wanted.model_copy(update={"multiple": max(wanted.multiple, scout.model.multiple)})
+
+        def fields(threshold: float) -> dict[str, Any]:
+            return {"preprocessing": for_both, "first_look": FirstLook(scout=graph, threshold=threshold)}
 
         def call(threshold: float) -> Timed:
-            manifest = whole.manifest.changed(first_look=FirstLook(scout=graph, threshold=threshold))
+            manifest = whole.manifest.changed(**fields(threshold))
             return boards.call(Predictor(with_first_look(whole.runner, manifest, model, 1), manifest))
 
         low, high = LOWEST_THRESHOLD, HIGHEST_THRESHOLD
@@ -55,7 +61,7 @@ def fit_first_look(model: Path, scout: Checkpoint, boards: TimingBoards, max_ms:
             thresholds = np.geomspace(low, high, THRESHOLDS_TRIED).round(4).tolist()
             times = interleaved(list(map(call, thresholds)), boards.seconds_at(max_ms))
             low, high = _around_limit(thresholds, [each.p50_ms for each in times], max_ms)
-    return with_manifest(model, first_look=FirstLook(scout=graph, threshold=high))
+    return with_manifest(model, **fields(high))
 
 
 def _around_limit(thresholds: Sequence[float], times: Sequence[float], max_ms: float) -> tuple[float, float]:

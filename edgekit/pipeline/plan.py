@@ -1,13 +1,14 @@
 """How `run` spends its time: the data decide the teacher, and validation scores decide which stages pay."""
 
 import math
+from collections.abc import Collection
 
 import numpy as np
 
 from edgekit.core.metrics import Accuracy
 from edgekit.data.dataset import box_lengths
 from edgekit.pipeline.clock import Share
-from edgekit.pipeline.select import BASELINE, FIRST_LOOK, SCOUT, TEACHER
+from edgekit.pipeline.select import BASELINE, FIRST_LOOK, SCOUT, SHRUNK, TEACHER
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.teachers.dinov2 import COARSEST_TOKEN
 from edgekit.train.device import best_device
@@ -19,10 +20,13 @@ SHARES = {
     "student": Share(time=0.23),
     "calibrated": Share(time=0, steps=0),
     "pruned": Share(time=0.41, steps=0.25),
+    SHRUNK: Share(time=0.2, steps=0.5),
     "quantized": Share(time=0.04, steps=0.1),
+    SCOUT: Share(time=0.13),
+    FIRST_LOOK: Share(time=0, steps=0),
 }
-FIRST_LOOK_SHARES = {SCOUT: Share(time=0.13), FIRST_LOOK: Share(time=0, steps=0)}
-STAGES, ALL_STAGES = tuple(SHARES), (*SHARES, *FIRST_LOOK_SHARES)
+EXTRA_STAGES = (SHRUNK, SCOUT, FIRST_LOOK)  # Few runs have these. All stages ahead of one give up some time for it.
+ALL_STAGES, STAGES = tuple(SHARES), tuple(stage for stage in SHARES if stage not in EXTRA_STAGES)
 MIN_MARGIN = 0.02  # What two seeds of one model may differ by, however large the validation split is.
 PRUNE_FROM_AP50, PRUNE_FROM_BOXES = 0.9, 50
 FROZEN_FROM_BOXES = 100  # Augmentation hardly changes cached tokens, so fewer boxes would be learned by heart.
@@ -44,18 +48,18 @@ def teacher_for(data: TrainingSet, pretrained: bool) -> str:
 
 
 def share_of(
-    name: str, left_out: set[str], seconds_each: float, seconds_after: float, first_look: bool = False
+    name: str, left_out: set[str], seconds_each: float, seconds_after: float, extra: Collection[str] = ()
 ) -> Share:
     """Divide what is left among the stages ahead, so that they make up for time lost or gained so far.
 
     seconds_each, seconds_after: the time to keep for scoring each stage, and for the report.
+    extra: those of `EXTRA_STAGES` that this run has.
     """
-    plan = SHARES | FIRST_LOOK_SHARES if first_look else SHARES
-    ahead = [*plan][ALL_STAGES.index(name) :]
-    shares = {stage: plan[stage].time for stage in ahead if stage not in left_out}
+    ahead = [stage for stage in ALL_STAGES[ALL_STAGES.index(name) :] if stage in STAGES or stage in extra]
+    shares = {stage: SHARES[stage].time for stage in ahead if stage not in left_out}
     if "student" in shares:
         shares["student"] += sum(SHARES[stage].time for stage in left_out)
-    return Share(shares[name] / sum(shares.values()), plan[name].steps, len(shares) * seconds_each + seconds_after)
+    return Share(shares[name] / sum(shares.values()), SHARES[name].steps, len(shares) * seconds_each + seconds_after)
 
 
 def clearly_better(first: Accuracy, second: Accuracy, boxes: int) -> bool:

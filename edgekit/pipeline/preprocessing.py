@@ -42,10 +42,14 @@ def at_scale(preprocessing: Preprocessing, samples: Sequence[Sample], scale: int
     return preprocessing.model_copy(update={"scale": scale, **usual_sizes(sample.shrunk(scale) for sample in samples)})
 
 
+def small_box_length(samples: Sequence[Sample]) -> float:
+    """Return the length that nearly all boxes reach."""
+    return float(np.quantile(box_lengths(samples), 0.05))
+
+
 def _scale_for(samples: Sequence[Sample]) -> int:
     """Return what to divide the images' sides by, so that large boxes fit a crop and small ones stay visible."""
     lengths = box_lengths(samples)
     if not len(lengths):
         return 1
-    small, large = np.quantile(lengths, [0.05, 0.9])
-    return max(1, min(math.ceil(large / LARGE_BOX), int(small / SMALL_BOX)))
+    return max(1, min(math.ceil(np.quantile(lengths, 0.9) / LARGE_BOX), int(small_box_length(samples) / SMALL_BOX)))

@@ -1,7 +1,6 @@
 """Choosing which of `run`'s exported candidates to ship."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import cast
 
 from edgekit.bench.measure import Plan, measure
@@ -14,9 +13,10 @@ from edgekit.pipeline.board_timing import TimingBoards
 from edgekit.pipeline.training_set import TrainingSet
 from edgekit.pipeline.validation import Validation
 from edgekit.report.run_report import StageRow
+from edgekit.runtime.predictor import Predictor
 
 TEACHER, BASELINE, PREVIOUS = "teacher", "baseline", "previous"
-SCOUT, FIRST_LOOK = "scout", "first-look"
+SHRUNK, SCOUT, FIRST_LOOK = "shrunk", "scout", "first-look"
 TIMING_SECONDS = 0.5
 TIE = 0.03  # Among costs that differ by less than this share, accuracy decides, and not the noise in a timing.
 OVERRUN = 0.1  # The share by which a cycle time may be missed.
@@ -66,9 +66,10 @@ def compare(
         cast(StageRow, {"name": name, "validation": each.accuracy.to_json()} | timing.model_dump(include=MEASURED))
         for (name, each), timing in zip(candidates.items(), timings, strict=True)
     ]
+    rivals = [row for row in rows if row["name"] in eligible]
+    if max_ms or SHRUNK in candidates:
+        _measure_on_boards(rivals, [load(candidates[row["name"]].model, threads=1) for row in rivals], data)
     if max_ms:
-        rivals = [row for row in rows if row["name"] in eligible]
-        _time_on_boards(rivals, [candidates[row["name"]].model for row in rivals], TimingBoards(data), max_ms)
         shipped = most_accurate_within(rivals, max_ms)
         others = {row["name"]: "less accurate" if row["p50_ms"] <= max_ms else "too slow" for row in rivals}
     else:
@@ -87,11 +88,13 @@ def compare(
     return rows, timings[0].device
 
 
-def _time_on_boards(rows: Sequence[StageRow], models: Sequence[Path], boards: TimingBoards, max_ms: float) -> None:
-    """Replace the rows' times by those on real boards, which include shrinking and aligning them."""
-    calls = [boards.call(load(model, threads=1)) for model in models]
-    for row, latency in zip(rows, interleaved(calls, 2 * boards.seconds_at(max_ms)), strict=True):
+def _measure_on_boards(rows: Sequence[StageRow], models: Sequence[Predictor], data: TrainingSet) -> None:
+    """Replace the rows' costs by those on real boards, which each model shrinks by its own scale."""
+    boards = TimingBoards(data)
+    seconds = 2 * boards.seconds_at(min(row["p50_ms"] for row in rows))
+    for row, model, latency in zip(rows, models, interleaved(list(map(boards.call, models)), seconds), strict=True):
         row["p50_ms"], row["p99_ms"], row["fps"] = latency.p50_ms, latency.p99_ms, 1000 / latency.p50_ms
+        row["gflops"] *= (data.preprocessing.scale / model.manifest.preprocessing.scale) ** 2
 
 
 def selection_rule(target: str, tolerance: float, max_ms: float | None) -> str:

@@ -30,8 +30,9 @@ from edgekit.pipeline.previous import PreviousRun
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.pseudo_labels import PseudoLabeller
 from edgekit.pipeline.quantize import Quantize
-from edgekit.pipeline.select import BASELINE, FIRST_LOOK, PREVIOUS, SCOUT, TEACHER, compare, within_tolerance
+from edgekit.pipeline.select import BASELINE, FIRST_LOOK, PREVIOUS, SCOUT, SHRUNK, TEACHER, compare, within_tolerance
 from edgekit.pipeline.ship import SHIPPED_FILES, ship
+from edgekit.pipeline.shrink import FACTOR, Shrink, survives_shrinking
 from edgekit.pipeline.speedup import Goal, Target
 from edgekit.pipeline.stage import MODEL, STAGE_FILES, STATE, Stage
 from edgekit.pipeline.train import Retrain, Train
@@ -64,7 +65,8 @@ class RunStages:
     """Hands the pipeline one stage after another, and keeps their scores."""
 
     def __init__(self, pipeline: Pipeline, data: TrainingSet, settings: RunSettings, cycle: CyclePlan | None) -> None:
-        self.max_ms, self.first_look = (cycle.max_ms, cycle.first_look) if cycle else (None, False)
+        self.max_ms = cycle.max_ms if cycle else None
+        self.extra = {SCOUT, FIRST_LOOK} if cycle and cycle.first_look else set()
         self.pipeline, self.folder, self.data, self.settings = pipeline, pipeline.folder, data, settings
         self.goal = Goal(
             speedup=settings.speedup or DEFAULT_SPEEDUP, target=settings.target, for_cycle_time=bool(cycle)
@@ -94,6 +96,8 @@ class RunStages:
             self.left_out.add("pruned")
             self.skipped["pruned"] = cause
             say(f"The student will not be pruned: {cause}.")
+        if not cause and survives_shrinking(data):
+            self.extra.add(SHRUNK)
 
         data = labeller.labelled(teacher, self.folder / "student", self.pipeline.clock)
         if distilled := BASELINE in self.left_out or self._leads(TEACHER, BASELINE):
@@ -130,16 +134,18 @@ class RunStages:
 
     def _compress(self, name: str, model: Checkpoint, tutor: Teacher, data: TrainingSet) -> str:
         """Make the faster forms of a stage's model. Return the stage that the quantized one came from."""
+        whole = name
         self._optional("calibrated", Quantize(model), data)
         # By the clock, the pruned model gets more time than the student had. By steps it gets only a quarter.
         prune = Prune(model, tutor, self.goal, retrain=not self.pipeline.options.steps)
         if "pruned" not in self.left_out and (pruned := self._optional("pruned", prune, data)):
-            floats = {each: self.candidates[each].accuracy for each in (name, "pruned")}
-            # Or quantizing it would be wasted.
-            if self.max_ms or "pruned" in within_tolerance(floats, self.settings.tolerance):
-                name, model = "pruned", pruned
+            name, model = ("pruned", pruned) if self.max_ms or self._keeps_accuracy("pruned", whole) else (name, model)
+        if SHRUNK in self.extra:
+            small = data.at_scale(FACTOR * data.preprocessing.scale, self.pipeline.options)
+            if (shrunk := self._optional(SHRUNK, Shrink(model), small)) and self._keeps_accuracy(SHRUNK, whole, name):
+                name, model, tutor, data = SHRUNK, shrunk, CheckpointTeacher(shrunk), small
         quantized = self._optional("quantized", Quantize(model, tutor), data)
-        if self.max_ms and self.first_look:
+        if self.max_ms and SCOUT in self.extra:
             self._add_first_look(self.candidates["quantized" if quantized else name].model, self.max_ms, data)
         return name
 
@@ -147,6 +153,11 @@ class RunStages:
         scout = self.pipeline.run_stage(TrainScout(new_scout(data)), data, self._share(SCOUT), SCOUT)
         write_atomically(self.folder / FIRST_LOOK / MODEL, fit_first_look(model, scout, TimingBoards(data), max_ms))
         self._score(FIRST_LOOK)
+
+    def _keeps_accuracy(self, name: str, *beside: str) -> bool:
+        """If not, quantizing it would be wasted."""
+        accuracies = {each: self.candidates[each].accuracy for each in (name, *beside)}
+        return name in within_tolerance(accuracies, self.settings.tolerance)
 
     def _is_begun(self, name: str) -> bool:
         return self.pipeline.is_finished(name) or (self.folder / name / STATE).exists()
@@ -179,7 +190,7 @@ class RunStages:
         passes = 4 if PREVIOUS in self.candidates else 2  # Each tested board is scored, inspected and compared.
         pixels = passes * _pixels(tested) + _pixels(good.get("val", []))
         reporting = REPORTING_SECONDS + self.seconds_per_pixel * pixels
-        return share_of(name, self.left_out, self.candidate_seconds, reporting, self.first_look)
+        return share_of(name, self.left_out, self.candidate_seconds, reporting, self.extra)
 
     def _score(self, name: str) -> None:
         """Score a stage on validation. A student is exported first, so that the file that may be shipped is scored."""

@@ -14,12 +14,12 @@ import edgekit
 from edgekit import EdgekitError, GateError, workflows
 from edgekit.pipeline import select
 from edgekit.pipeline.distill import Distill
-from edgekit.pipeline.plan import STAGES
+from edgekit.pipeline.plan import SHARES, STAGES, Share
 from edgekit.pipeline.prune import Prune
 from edgekit.pipeline.quantize import Quantize
 from edgekit.report.run_report import RunReport, Shipped, StageRow, without_folders
 from edgekit.synth.boards import draw_copper, photograph
-from edgekit.workflows import _demo
+from edgekit.workflows import _demo, _run_stages
 
 
 @pytest.fixture
@@ -175,3 +175,18 @@ def test_eval_on_unsplit_data_never_defaults_to_the_images_trained_on(boards, tm
     (data / "data.yaml").write_text(re.sub(r"(val|test):.*\n", "", (boards / "data.yaml").read_text()))
     workflows.train(data, model="ghost-pico", out=tmp_path / "model", steps=1)
     assert workflows.evaluate(tmp_path / "model", data)["images"] == 4
+
+
+@pytest.mark.parametrize(("tolerance", "scale"), [(0, 1), (1, 2)])
+def test_a_smaller_input_is_quantized_only_if_it_keeps_its_accuracy(repeat, boards, monkeypatch, tolerance, scale):
+    folder, run = repeat
+    monkeypatch.setattr(_run_stages, "why_not_prune", lambda *_: None)
+    monkeypatch.setattr(_run_stages, "survives_shrinking", lambda _: True)
+    for stage in ("shrunk", "quantized"):
+        monkeypatch.setitem(SHARES, stage, Share(steps=0.01))
+    monkeypatch.setattr(_run_stages, "ship", lambda *given: given[5] | {"not_learned": None, "comparison": None})
+    report = run(tolerance=tolerance, update=True)
+    rows, manifest = {row["name"]: row for row in report["stages"]}, edgekit.load(folder / "quantized").manifest
+    assert (manifest.preprocessing.scale, manifest.preprocessing.usual_size) == (scale, (128 // scale,) * 2)
+    assert rows["shrunk"]["gflops"] <= rows["student"]["gflops"] / 4
+    assert edgekit.load(folder / "shrunk").manifest.pictures != edgekit.load(folder / "student").manifest.pictures
