@@ -22,6 +22,15 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: (item is not first, item.path in waiting))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def small_batches():
+    """The tests' pictures are so simple that a quarter of the usual crops teaches nearly as much in each step."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("edgekit.train.data.sampler.BATCH_PIXELS", 8 * 128**2)
+        patch.setattr("edgekit.pipeline.train.SAMPLE_BATCHES", 8)
+        yield
+
+
 @pytest.fixture(scope="session")
 def once(tmp_path_factory, worker_id):
     """Return `make(name, build)`: a folder that `build` fills once, whichever worker asks first."""

@@ -11,13 +11,7 @@ from edgekit.core.manifest import StepDetails
 from edgekit.nn.render import rendered
 from edgekit.pipeline import clock, orchestrator
 from edgekit.pipeline.results import AnomalyResult, StageResult
-from edgekit.train.data import loader, sampler
-
-
-@pytest.fixture(autouse=True)
-def small_batches(student, monkeypatch):
-    """After the shared student is trained."""
-    monkeypatch.setattr(sampler, "BATCH_PIXELS", 8 * 128**2)
+from edgekit.train.data import loader
 
 
 def test_the_clock_ends_training_and_a_resume_gets_only_what_is_left(boards, fake_time, tmp_path, monkeypatch):

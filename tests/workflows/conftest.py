@@ -2,13 +2,11 @@ import pytest
 
 from edgekit import workflows
 from edgekit.checkpoint import MODELS
-from edgekit.train.data import sampler
 from tests.workflows.shapes import STEPS, TINY, draw_shapes
 
 
 @pytest.fixture
 def tiny(monkeypatch):
-    monkeypatch.setattr(sampler, "BATCH_PIXELS", 8 * 128**2)
     for name, changes in TINY.items():
         monkeypatch.setitem(MODELS, name, MODELS[name].model_copy(update=changes))
 

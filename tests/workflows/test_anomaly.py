@@ -39,8 +39,7 @@ def good(once):
 
 
 @pytest.fixture
-def compare(once, good, monkeypatch):
-    monkeypatch.setattr(sampler, "BATCH_PIXELS", 8 * 128**2)
+def compare(once, good):
     return once("compare", lambda out: workflows.anomaly(good, out=out, steps=120)) / "model.onnx"
 
 
