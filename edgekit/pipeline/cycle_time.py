@@ -30,7 +30,7 @@ from edgekit.students.scout import TOP_STRIDE
 MOST_PRUNING = 1.7  # Beyond this speed-up, a smaller student or a smaller input costs less accuracy.
 MARGIN = 1.08  # For the work on the network's outputs.
 SMALLEST_BOX = 6  # Pixels, after shrinking.
-WINDOWS_PER_BOX = 2.8  # A first look opens about two, and they run more slowly among its other work than alone.
+WINDOWS_PER_BOX = 4  # A first look opens about two. Cutting them out and merging their boxes costs as much again.
 LOOKING_ROOM = 1.5  # With a first look, the student is pruned further than it must be, for time to look at more places.
 TIMING_SECONDS = 0.3
 

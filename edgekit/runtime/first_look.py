@@ -11,7 +11,7 @@ from edgekit.runtime.runner import Runner
 from edgekit.runtime.tiles import checked_run
 
 SMALLEST_WINDOW = 64
-CONTEXT = 12  # Pixels around a place that its window shows at least.
+CONTEXT = 8  # Pixels around a place that its window shows at least.
 RIM = 16  # A window does not answer for a box whose centre is this near its edge, since it sees only a part of that.
 SAME_PLACE = 32  # Pixels between the centres of two of the scout's boxes.
 SURE_SHARE = 0.4  # A box that scores less than this share of its place's best does not enlarge the place.
@@ -71,7 +71,7 @@ class FirstLookRunner:
         edges = np.array([left, top, left, top]) + boxes.T
         off_middle = np.maximum(abs((edges[0] + edges[2]) / 2 - x), abs((edges[1] + edges[3]) / 2 - y))
         # Multiplied, so that the NaN of a damaged model stays to be found.
-        return [edges.T, scores * (off_middle <= side / 2 - RIM)[:, None]]
+        return [edges.T.copy(), scores * (off_middle <= side / 2 - RIM)[:, None]]
 
 
 def window_side(length: float, multiple: int) -> int:
@@ -95,6 +95,8 @@ def _places(boxes: np.ndarray, scores: np.ndarray) -> np.ndarray:
 
 def _stacked(outputs: tuple[np.ndarray, ...]) -> np.ndarray:
     """Return the images' outputs as a batch. The shorter ones are filled with boxes that score 0."""
+    if len(outputs) == 1:
+        return outputs[0][None]
     batch = np.zeros((len(outputs), max(map(len, outputs)), outputs[0].shape[1]), np.float32)
     for row, output in zip(batch, outputs, strict=True):
         row[: len(output)] = output
