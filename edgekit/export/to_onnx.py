@@ -1,6 +1,7 @@
 """A student checkpoint as an ONNX graph, with any batch and image size."""
 
 import copy
+import gc
 import logging
 import warnings
 from collections.abc import Hashable, Iterator
@@ -75,7 +76,7 @@ def _with_placeholders(network: nn.Module) -> nn.Module:
 def _traced(network: nn.Module, wanted: Preprocessing, fold_weights: bool) -> onnx.ModelProto:
     """fold_weights: whether the optimiser may merge and precompute weights, after which they cannot be replaced."""
     multiple = wanted.multiple
-    with _quiet():
+    with _quiet(), _collector_paused():
         program = torch.onnx.export(
             network,
             (torch.zeros(2, 2 * multiple, 3 * multiple, wanted.planes, dtype=torch.uint8),),
@@ -183,6 +184,18 @@ class _JointHead(nn.Module):
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor, None]:
         joint = nn.functional.conv2d(self.trunk(x), self.weight, self.bias)
         return joint[:, 4:], joint[:, :4], None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Tracing makes so many objects that looking for garbage among them takes a quarter of its time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 @contextmanager

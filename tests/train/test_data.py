@@ -27,6 +27,12 @@ ALL_VIEWS = allowed_views(Symmetry())
 
 
 @pytest.fixture(autouse=True)
+def usual_batches(monkeypatch):
+    """These tests count the crops in one batch."""
+    monkeypatch.setattr("edgekit.train.data.sampler.BATCH_PIXELS", 32 * 128**2)
+
+
+@pytest.fixture(autouse=True)
 def steady_light(monkeypatch):
     """These tests tell objects apart by their grey levels."""
     monkeypatch.setattr("edgekit.train.data.sampler.jitter_light", lambda _, pixels: pixels)
