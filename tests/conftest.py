@@ -69,7 +69,7 @@ def student(once, boards):
     """A student that has learned the generated boards."""
     from edgekit import workflows
 
-    return once("student", lambda out: workflows.train(boards, model="ghost-pico", out=out, steps=500))
+    return once("student", lambda out: workflows.train(boards, model="ghost-pico", out=out, steps=900))
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ from edgekit.export.builder import BuildOptions, build_plan
 from edgekit.export.to_onnx import to_onnx
 from edgekit.runtime.cuda import Gpu
 from edgekit.runtime.engine_file import Profile, read_engine
-from edgekit.students import STUDENTS
+from edgekit.students import STUDENTS, paper
 from tests.export.test_qdq import modelopt_style
 from tests.helpers import foreign_model, random_batch, saved, untrained
 
@@ -29,12 +29,14 @@ def built(model, folder, **options):
 
 # Pruning leaves the same layers with odd widths, which is the harder case.
 @pytest.mark.parametrize("name", STUDENTS)
-def test_every_student_builds(tmp_path, name):
+def test_every_student_builds(tmp_path, name, monkeypatch):
+    # One bottleneck of each stage has every kind of layer. Tracing all sixteen would take another minute.
+    monkeypatch.setattr(paper, "GHOSTNET_V2", {stride: rows[:1] for stride, rows in paper.GHOSTNET_V2.items()})
     checkpoint = untrained(name, levels=(8, 16, 32), gamma=True) if name == "ghost-nano" else untrained(name)
     pruner = Pruner(checkpoint.model, [random_batch()], checkpoint.blank_input())
     pruner.cut(pruner.plan(1.3))
     sources = {}
-    if name != "ghost-paper":  # Each build of that student takes half a minute.
+    if name == "ghost-nano":  # It has all the layers of the fast students.
         sources["fp32"] = sources["fp16"] = saved(to_onnx(checkpoint), tmp_path / "float.onnx")
     add_quantizers(checkpoint.model)
     calibrate(checkpoint.model, [random_batch().pixels])

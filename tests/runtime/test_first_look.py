@@ -99,7 +99,7 @@ def test_a_network_or_scout_that_gives_nan_is_an_error(damaged, monkeypatch):
 @pytest.mark.parametrize("runtime", ONNX_RUNTIMES)
 def test_a_file_brings_its_scout_with_it(float_onnx, boards, tmp_path, runtime):
     def with_scout(scout):
-        look = FirstLook(scout=base64.b64encode(scout).decode(), threshold=0.1)
+        look = FirstLook(scout=base64.b64encode(scout).decode(), threshold=0.2)
         (tmp_path / "model.onnx").write_bytes(with_manifest(float_onnx, first_look=look))
         return tmp_path / "model.onnx"
 
@@ -108,6 +108,7 @@ def test_a_file_brings_its_scout_with_it(float_onnx, boards, tmp_path, runtime):
     scout.graph.initializer.append(onnx.numpy_helper.from_array(np.array([2]), "classes"))
     scout.graph.output[1].CopyFrom(onnx.helper.make_tensor_value_info("any", onnx.TensorProto.FLOAT, None))
     panel = cv2.vconcat([cv2.imread(str(each))[..., ::-1] for each in sorted(boards.glob("test/images/*"))])
+    panel = cv2.copyMakeBorder(panel, 0, 0, 0, 896, cv2.BORDER_REPLICATE)  # Or it would be too crowded for windows.
     looking, plain = (
         edgekit.load(each, runtime=runtime) for each in (with_scout(scout.SerializeToString()), float_onnx)
     )

@@ -83,7 +83,7 @@ def test_known_defects_still_fail_a_board_and_another_board_is_an_error(compare,
 def test_tinynomaly_learns_to_see_a_stain_and_builds_as_an_engine(good, stained, tmp_path, monkeypatch):
     monkeypatch.setattr(sampler, "BATCH_PIXELS", 4 * 128**2)
     with suppress(GateError):  # So few steps teach it a clear stain, but not half of the faint blemishes.
-        workflows.anomaly(good, out=tmp_path / "out", method="tinynomaly", pixel_loss=1, steps=500)
+        workflows.anomaly(good, out=tmp_path / "out", method="tinynomaly", pixel_loss=1, steps=300)
     model = edgekit.load(tmp_path / "out/model.onnx")
     (_, clean), (cells, scores) = (model.run(model.read(image)) for image in (picture(), stained))
     risen = (scores - clean).argmax()

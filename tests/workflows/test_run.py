@@ -60,7 +60,7 @@ def test_the_report_names_no_local_folder_and_no_test_image(repeat, boards, monk
     (folder / "report.json").unlink()
     warning = f"{boards / 'train/images/a.jpg'} is odd"
     monkeypatch.setattr("edgekit.pipeline.training_set.warnings_for", lambda _: [warning])
-    report = run(thresholds={"open": 1})  # So that some defects escape.
+    report = run(thresholds={"open": 1, "short": 1})  # So that some defects escape.
     assert report["data"]["warnings"] == [f"{Path('train/images/a.jpg')} is odd"]
     for name in ("report.json", "report.html"):
         assert not re.search(
