@@ -4,12 +4,16 @@ BIN := .venv/bin
 # Compiling every installed module takes minutes, so each is compiled and kept when it is first imported.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint
+.PHONY: demo test lint pytest
 
 demo: .venv/train.installed
 	$(BIN)/edgekit demo --out runs/demo
 
-test: lint
+# The linters use only one core, so the tests run beside them.
+test: .venv/dev.installed
+	$(MAKE) --no-print-directory --jobs 2 lint pytest
+
+pytest: .venv/dev.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 lint: .venv/dev.installed

@@ -61,7 +61,7 @@ class Checkpoint:
 
     @property
     def is_student(self) -> bool:
-        return self.manifest.architecture.family in {spec.family for spec in (*STUDENTS.values(), Scout)}
+        return self.manifest.architecture.family in {Scout.family, *(spec.family for spec in STUDENTS.values())}
 
     @property
     def is_trained(self) -> bool:

@@ -51,7 +51,7 @@ class FirstLookRunner:
 
     def _look(self, pixels: np.ndarray, boxes: np.ndarray, scores: np.ndarray) -> list[np.ndarray]:
         scores = scores[:, 0]
-        cells = (scores >= self.threshold).nonzero()[0].tolist() or [scores.argmax()]
+        cells = (scores >= self.threshold).nonzero()[0].tolist() or [int(scores.argmax())]
         if len(cells) <= CROWDED * len(scores):
             places = _places(boxes.take(cells, axis=0), scores.take(cells)).tolist()
             windows = sorted(Window.around(place, pixels.shape, self.multiple) for place in places)
