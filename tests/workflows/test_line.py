@@ -72,9 +72,9 @@ def test_thresholds_travel_with_the_file_and_eval_checks_their_promise(cli, floa
     status, text, _ = cli("threshold", float_onnx, boards, "--max-escape", 0.01, "--good", good, "--out", out)
     assert status == 0 and "1% is NOT supported" in text and "of 2 good boards" in text
     manifest, seen = edgekit.load(out).manifest, workflows.evaluate(out, boards, split="val")["escapes"]
-    assert (
-        seen["escape_rate"] < seen["escape_bound"] == manifest.escape_bound and max(manifest.thresholds.values()) <= 0.3
-    )
+    assert seen["escape_rate"] < seen["escape_bound"] == manifest.escape_bound
+    balanced = workflows.threshold(float_onnx, boards, good=good, out=tmp_path / "balanced.onnx")["thresholds"]
+    assert max(manifest.thresholds.values()) <= min(balanced.values())
     workflows.export(out, out=tmp_path / "half.onnx", precision="fp16")
     assert edgekit.load(tmp_path / "half.onnx").manifest.escape_bound is None
     for model, options, cause in [

@@ -83,7 +83,12 @@ def test_the_last_student_goes_on_and_is_reported_beside_the_new(
 
 
 def test_a_worse_model_is_not_shipped(finished_run, boards, tmp_path, monkeypatch):
-    monkeypatch.setattr(train, "RETRAINING_RATE", 300)
+    def blind(_, draft, __):
+        for level in draft.checkpoint.model.head.levels.values():
+            level.classify.bias.data -= 20
+        return draft
+
+    monkeypatch.setattr(train.Retrain, "finish", blind)
     for _ in range(2):
         with pytest.raises(GateError, match="is worse, and was not shipped"):
             workflows.run(boards, from_run=finished_run, out=tmp_path, steps=3)
