@@ -38,8 +38,7 @@ def test_it_keeps_its_precision_and_its_accuracy(request, student, source, preci
 def test_threshold_inspect_and_bench_take_it(ncnn, int8_onnx, boards, board):
     fit = workflows.threshold(ncnn, boards, out=ncnn, overwrite=True)
     assert edgekit.load(ncnn).manifest.thresholds == fit["thresholds"]
-    (result,) = workflows.inspect(ncnn, board)
-    assert result["verdict"] in ("FAIL", "REVIEW") and result["detections"]
+    assert workflows.inspect(ncnn, board)[0]["verdict"] == "FAIL"
     ours, theirs = workflows.bench([ncnn, int8_onnx], size=128, seconds=0.05)
     assert (ours["runtime"], ours["gflops"]) == ("ncnn", pytest.approx(theirs["gflops"]))
 
