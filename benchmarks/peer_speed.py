@@ -21,9 +21,10 @@ from edgekit.bench.device import describe_device
 from edgekit.bench.subjects import Timed, whole
 from edgekit.bench.timing import interleaved
 from edgekit.cli.common import table
-from edgekit.core.images import decode, tiled, to_pixels
+from edgekit.core.images import tiled, to_pixels
 from edgekit.data import Sample, open_dataset
 from edgekit.data.golden import with_golden
+from edgekit.pipeline.board_timing import line_inputs
 from edgekit.runtime.openvino import OpenVinoRunner
 from edgekit.runtime.ort import OrtRunner
 
@@ -58,7 +59,7 @@ def quantize_peer(source: Path, out: Path, prepared: np.ndarray) -> None:
     quantization.quantize_static(source, out, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
 
 
-def timed(function: Callable[..., object], inputs: Sequence[Sequence[np.ndarray]]) -> Timed:
+def timed(function: Callable[..., object], inputs: Sequence[Sequence[object]]) -> Timed:
     turns = itertools.cycle(inputs)
     return whole(lambda: function(*next(turns)))
 
@@ -80,10 +81,7 @@ def ratios(model: Path, samples: Sequence[Sample], own_scale: bool, seconds: flo
     """
     predictor, chosen = edgekit.load(model, threads=1), samples[:: 1 + len(samples) // IMAGES]
     wanted = predictor.manifest.preprocessing
-    pairs = [
-        [decode(each.image), *([each.golden if wanted.aligns else decode(each.golden)] if wanted.golden else [])]
-        for each in chosen
-    ]
+    pairs = [line_inputs(each, wanted) for each in chosen]
     zooms = [1 / wanted.scale if own_scale else PEER_SIDE / max(each.size) for each in chosen]
     area = np.median([np.prod(each.size) * zoom**2 for each, zoom in zip(chosen, zooms, strict=True)])
     peers = peer_calls(_prepared(chosen[0].image), "onnxruntime", 1)

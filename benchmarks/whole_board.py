@@ -56,9 +56,8 @@ def against_the_peer(data: Path, model: Path, folder: Path, seconds: float) -> N
     peer, tile = OrtRunner(PEERS["fp32"].read_bytes(), PEERS["fp32"], 1), np.zeros((1, 3, 640, 640), np.float32)
     calls = [timed(judge.inspect, files), timed(lambda file: read_image(file, SCALE), files), timed(peer.run, [[tile]])]
     ours, decoding, network = (each.p50_ms for each in interleaved(calls, seconds))
-    theirs = (
-        decoding + network * read_image(*files[0], SCALE)[..., 0].size / PEER_SIDE**2
-    )  # With no overlap or padding.
+    tiles = read_image(*files[0], SCALE)[..., 0].size / PEER_SIDE**2  # With no overlap or padding.
+    theirs = decoding + network * tiles
     print(f"ours {ours:.1f} ms; decoding {decoding:.1f} ms and YOLO26n {theirs:.1f} ms: {theirs / ours:.2f}×")
 
 

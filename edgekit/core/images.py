@@ -267,9 +267,9 @@ def _resized(pixels: np.ndarray, size: Size) -> np.ndarray:
     if size[0] * size[1] > MAX_PIXELS:
         raise EdgekitError(f"at this scale an image would have more than {MAX_PIXELS:,} pixels")
     if pixels.shape[1::-1] == (2 * size[0], 2 * size[1]) and not is_thresholded(pixels):
-        import cv2  # It has a far quicker kernel for exact halves. Imported late, as that is slow.
+        from edgekit.core.picture_stats import halved  # Far quicker than Pillow. Late, as OpenCV is slow to import.
 
-        return np.atleast_3d(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+        return np.atleast_3d(halved(pixels))
     blend = Image.Resampling.BOX if size[0] < pixels.shape[1] else Image.Resampling.BILINEAR
     resized = as_picture(pixels).resize(size, Image.Resampling.NEAREST if is_thresholded(pixels) else blend)
     return np.atleast_3d(np.asarray(resized))
